@@ -6,6 +6,7 @@ import functools
 import hashlib
 import itertools
 import json
+import logging
 import pathlib
 import re
 import tomllib
@@ -16,6 +17,7 @@ import reed_jax
 from reed_jax import CertifyOptions, Config, InputError
 from reed_jax.options import suggestion
 
+_LOG = logging.getLogger("reed_jax")
 PRESETS = {path.stem: path for path in sorted(pathlib.Path(__file__).parent.glob("presets/*.toml"))}
 DEFAULT_GRID = {"decoder": ["td", "sm"], "norm": ["paper"]}
 _DEFAULT_SEEDS = [0, 10, 20]
@@ -101,6 +103,14 @@ def _check_entry(name: str, values: list[Any]) -> None:
             Config(**{name: value})
 
 
+def _warn_of_unknown_data(names: list[str], where: str) -> None:
+    from reed_jax.data import KNOWN_NAMES  # imported late, so that `--help` is instant
+
+    for name in (name for name in names if name not in KNOWN_NAMES):
+        advice = suggestion(name, KNOWN_NAMES)
+        _LOG.warning("%s: not_on skips only known data sets, and not %r. %s", where, name, advice)
+
+
 def _lines_with(key: str, text: str) -> list[int]:
     start = re.compile(rf"""\s*["']?{re.escape(key)}["']?\s*=""")
     return [number for number, line in enumerate(text.split("\n"), 1) if start.match(line)]
@@ -114,12 +124,14 @@ def _checked_grids(tables: list[dict[str, Any]], path: pathlib.Path, text: str) 
         for key, value in table.items():
             name = key.replace("-", "_")
             grid[name] = value if isinstance(value, list) else [value]
+            lines = _lines_with(key, text)[seen[key] :]
+            where = f"{path}, line {lines[0]}" if lines else str(path)
             try:
                 _check_entry(name, grid[name])
             except InputError as error:
-                lines = _lines_with(key, text)[seen[key] :]
-                where = f"{path}, line {lines[0]}" if lines else path
                 raise InputError(f"{where}: {error}") from None
+            if name == "not_on":
+                _warn_of_unknown_data(grid[name], where)
             seen[key] += 1
     return list(grids)
 
@@ -132,6 +144,8 @@ def read_grids(path: pathlib.Path) -> list[Grid]:
         raise InputError(f"Cannot read the grid {path}: {error.strerror}.") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}. See docs/sweeps.md.") from None
+    if not top:
+        _LOG.warning("%s sets no option, so only the flags and the defaults apply.", path)
     tables = top.pop("grid", None) or [{}]
     if not (isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
         raise InputError(f"{path}: start each grid with [[grid]], in double brackets.")

@@ -112,6 +112,20 @@ def test_a_wrong_grid_is_refused_with_its_file_and_line(tmp_path, capsys, text, 
     assert str(path) in message
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("dim = 4\n[[grid]]\nnot_on = 'fb15k237-txt'", "line 3: not_on skips only known data sets"),
+        ("# dim = 4", "sets no option"),
+        ("[[grid]]\nnot_on = 'fb15k237-text'", None),
+    ],
+)
+def test_a_grid_that_has_no_effect_is_warned_about(tmp_path, caplog, text, words):
+    (path := tmp_path / "grid.toml").write_text(text)
+    assert len(read_grids(path)) == 1
+    assert [words in message for message in caplog.messages] == ([True] if words else [])
+
+
 def test_every_option_is_part_of_the_key(graph):
     data, keys = reed_jax.load_dataset(graph), []
     for kind in (reed_jax.Config, reed_jax.CertifyOptions):
