@@ -29,8 +29,10 @@ def _error(margins: np.ndarray, labels: np.ndarray) -> float:
 
 
 def _rows(name: str, seed: int) -> Iterator[dict[str, Any]]:
-    data = reed_jax.resplit(reed_jax.load_dataset(name), seed)
-    config = reed_jax.practical_config(data, patience=0, seed=seed, **SETTINGS[name])
+    source = reed_jax.load_dataset(name)
+    # The defaults read the validation labels, so they are fixed before the split is drawn.
+    config = reed_jax.practical_config(source, patience=0, seed=seed, **SETTINGS[name])
+    data = reed_jax.resplit(source, seed)
     labels = data.unseen.labels
 
     def row(method: str, bound: float, margins: np.ndarray) -> dict[str, Any]:
