@@ -191,10 +191,8 @@ class LayoutFinder:
         if len(set(chosen.values())) < len(chosen):
             raise self._fail(first, "--columns gives one column two roles. Give each its own.")
         place = chosen["relation"]
-        stands_in = "relation" in free.keys() - asked.keys() and "label" in roles_in(
-            [header[place]]
-        )
-        if stands_in and self._holds_labels(rows, place):
+        by_name = "relation" in free.keys() - asked.keys()
+        if by_name and "label" in roles_in([header[place]]) and self._holds_labels(rows, place):
             raise self._fail(
                 first,
                 f"no column is named relation, and {header[place]!r} holds true and false labels."

@@ -43,13 +43,8 @@ class Family(abc.ABC):
     def __init_subclass__(cls) -> None:
         """An outside subclass that changes the matrices inherits no claim about them."""
         own = vars(cls).keys()
-        if own & {
-            "multiply",
-            "factors",
-            "apply",
-            "project",
-            "own",
-        } and not cls.__module__.startswith("reed_jax."):
+        changes_matrices = own & {"multiply", "factors", "apply", "project", "own"}
+        if changes_matrices and not cls.__module__.startswith("reed_jax."):
             for claim in {"norm", "linear"} - own:
                 setattr(cls, claim, getattr(Family, claim))
 
