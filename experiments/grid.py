@@ -123,9 +123,11 @@ def _checked_grids(tables: list[dict[str, Any]], path: pathlib.Path, text: str) 
     for grid, table in zip(grids, tables, strict=True):
         for key, value in table.items():
             name = key.replace("-", "_")
-            grid[name] = value if isinstance(value, list) else [value]
             lines = _lines_with(key, text)[seen[key] :]
             where = f"{path}, line {lines[0]}" if lines else str(path)
+            if name in grid:
+                _LOG.warning("%s: %s is set twice, and only this value counts.", where, name)
+            grid[name] = value if isinstance(value, list) else [value]
             try:
                 _check_entry(name, grid[name])
             except InputError as error:

@@ -167,7 +167,7 @@ class Run:
     def _diverged(self, epoch: int) -> DivergedError:
         return DivergedError(
             f"Training diverged by epoch {epoch}: the loss or a weight is not finite. Use a "
-            "smaller --learning-rate or --norm, or --aggregator mean."
+            "smaller --learning-rate or --norm, or --aggregator mean in place of sum."
         )
 
     def _thresholds(self, margins: np.ndarray) -> Thresholds:
