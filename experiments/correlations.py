@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from experiments.studies import Study, comparisons
+from experiments.studies import Study, by_split, comparisons
 
 BOUNDS = {
     "log10_order_term": "order term",
@@ -22,6 +22,7 @@ COLUMNS = (
 )
 OVERALL = "overall"
 _RESAMPLES = 1000
+_FEWEST_SEEDS = 3  # for an interval. A resample of two is one seed, and never near their mean.
 _PAIRS_AT_ONCE = 1000
 # Smaller differences are rounding: of float32 weights in a log10 bound, and of a mean in an error.
 _TIES = np.array([1e-5, 1e-12])
@@ -56,8 +57,8 @@ def kendall(repeats: dict[Any, np.ndarray], groups: Sequence[pd.Index]) -> dict[
     """Tau-b between the settings' means, over the pairs of settings that share a group.
 
     `repeats` has each setting's (bound, error) for each seed. The 95% percentile interval resamples
-    the seeds within each setting, so it needs two seeds in each, and it says nothing of settings
-    that were not run. None if there is no pair.
+    the seeds within each setting, so it needs three seeds in each, and it says nothing of settings
+    that were not run. It is widened, if need be, to hold tau. None if there is no pair.
     """
     pairs = [p for g in groups for p in itertools.combinations([k for k in g if k in repeats], 2)]
     if not pairs:
@@ -68,7 +69,9 @@ def kendall(repeats: dict[Any, np.ndarray], groups: Sequence[pd.Index]) -> dict[
     taus = _tau_b(means, places.reshape(-1, 2))
     # A resample in which one side only ties shows no association.
     low, high = np.quantile(np.nan_to_num(taus[1:]), [0.025, 0.975], method="inverted_cdf")
-    interval = {"low": low, "high": high} if fewest > 1 and np.isfinite(taus[0]) else {}
+    interval = {"low": min(low, taus[0]), "high": max(high, taus[0])}
+    if fewest < _FEWEST_SEEDS or np.isnan(taus[0]):
+        interval = {}
     sizes = {"settings": len(used), "pairs": len(pairs), "fewest_seeds": fewest}
     return {"tau": taus[0], **interval, **sizes}
 
@@ -81,7 +84,7 @@ def _repeats(study: Study, bound: str, error: str) -> dict[Any, np.ndarray]:
 def _rows(study: Study) -> Iterator[dict[str, Any]]:
     repeats = {(b, e): _repeats(study, b, e) for e in ERRORS for b in BOUNDS}
     for decoder, settings in study.by_decoder.items():
-        for factor, groups in {OVERALL: [settings.index], **comparisons(settings)}.items():
+        for factor, groups in {OVERALL: by_split(settings), **comparisons(settings)}.items():
             for (bound, error), values in repeats.items():
                 if result := kendall(values, groups):
                     names = (study.label, decoder, factor, bound, error)
@@ -93,4 +96,4 @@ def correlations(study: Study) -> pd.DataFrame:
 
     Decoders are never pooled: their order terms omit different constants.
     """
-    return pd.DataFrame(list(_rows(study)), columns=list(COLUMNS))
+    return pd.DataFrame(list(_rows(study.models)), columns=list(COLUMNS))

@@ -56,6 +56,20 @@ def panels(count: int, columns: int, height: float, **options: Any) -> tuple[Fig
     return figure, axes[:count]
 
 
+def legend_height(entries: int) -> float:
+    """The inches that `heading` adds to a panel for so many series."""
+    return 0.11 * entries if 1 < entries <= len(COLOURS) else 0
+
+
+def heading(axes: Axes, title: str, entries: int) -> None:
+    """The title, and the legend if colours tell the series apart. Above, it covers no data."""
+    if legend_height(entries):
+        place: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
+        axes.legend(title=title, fontsize=6, labelspacing=0.3, borderaxespad=0.1, **place)
+    else:
+        axes.set_title(title)
+
+
 def shared_legend(figure: Figure, axes: Sequence[Axes], columns: int) -> None:
     """One legend above the figure, with each label once."""
     found = {k: h for each in axes for h, k in zip(*each.get_legend_handles_labels(), strict=True)}

@@ -8,10 +8,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from experiments.correlations import BOUNDS, ERRORS
-from experiments.drawing import COLOURS, look, panels, shared_legend
-from experiments.studies import SYMBOLS, Study, as_text, comparisons, describe
+from experiments.drawing import COLOURS, heading, legend_height, look, panels, shared_legend
+from experiments.studies import SYMBOLS, UNSET, Study, as_text, comparisons, describe
+from reed_jax import Config
 
 MAX_ROWS = 40  # settings in the ladder and the breakdown
 _GAPS = {"margin": "explicit bound", "tight": "tightened bound"}
@@ -31,9 +33,11 @@ def _draw_factor(axes: Axes, study: Study, factor: str, groups: list[pd.Index]) 
     """A line for each group of settings that differ in `factor` alone."""
     runs = study.finished[study.finished["setting"].isin(np.concatenate(groups))]
     levels = [as_text(x) for x in runs[factor].drop_duplicates().sort_values(na_position="first")]
+    is_numeric = pd.api.types.is_numeric_dtype(runs[factor])
+    if not is_numeric and factor != "decoder":
+        levels.sort(key=lambda level: level != getattr(Config, factor))  # the default comes first
     names = describe(study.settings.loc[[group[0] for group in groups]].drop(columns=factor))
     errors, is_few = study.values("generalization_error"), len(groups) <= len(COLOURS)
-    is_numeric = pd.api.types.is_numeric_dtype(runs[factor])
     for index, (group, name) in enumerate(zip(groups, names, strict=True)):
         shift = 0.3 * (index - (len(groups) - 1) / 2) / len(groups)
         x = study.settings.loc[group, factor].map(levels.index).sort_values() + shift
@@ -44,16 +48,15 @@ def _draw_factor(axes: Axes, study: Study, factor: str, groups: list[pd.Index]) 
         style |= {} if is_few else {"alpha": 0.45, "lw": 0.7, "ms": 2.5, "capsize": 0}
         axes.errorbar(x, summary["mean"], summary["std"].fillna(0), label=name, **style)
     slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if len("".join(levels)) > 22 else {}
-    axes.set_xticks(range(len(levels)), levels, **slant)
+    axes.set_xticks(range(len(levels)), ["none" if x == UNSET else x for x in levels], **slant)
     axes.set_xlim(-0.4, len(levels) - 0.6)
     axes.set_xlabel(factor.replace("_", " ") + (f" {SYMBOLS[factor]}" if factor in SYMBOLS else ""))
     axes.locator_params("y", nbins=5)
     axes.grid(axis="y")
-    if len(groups) > 1 and is_few:
-        axes.legend(fontsize=6, loc="best")
 
 
 def factors(study: Study) -> Figure | None:
+    study = study.models
     shown = [
         (decoder, factor, groups)
         for decoder, settings in study.by_decoder.items()
@@ -62,27 +65,30 @@ def factors(study: Study) -> Figure | None:
     if not shown:
         return None
     per_decoder = len({factor for _, factor, _ in shown})
-    figure, axes = panels(len(shown), per_decoder if 2 <= per_decoder <= 4 else 3, 1.9)
+    height = 1.9 + max(legend_height(len(groups)) for _, _, groups in shown)
+    figure, axes = panels(len(shown), per_decoder if 2 <= per_decoder <= 4 else 3, height)
     for each, (decoder, factor, groups) in zip(axes, shown, strict=True):
         _draw_factor(each, study, factor, groups)
         fixed = describe(study.by_decoder[decoder].drop(columns=factor))[groups[0][0]]
-        each.set_title(f"{decoder}: {fixed}" if fixed and len(groups) == 1 else decoder)
+        heading(each, f"{decoder}: {fixed}" if fixed and len(groups) == 1 else decoder, len(groups))
     figure.supylabel("generalization error", fontsize=8)
     return figure
 
 
 def decoders(study: Study) -> Figure | None:
+    study = study.models
     if not (groups := comparisons(study.settings).get("decoder")):
         return None
     figure, (axes,) = panels(1, 1, 2.2)
     _draw_factor(axes, study, "decoder", groups)
     axes.set_ylabel("generalization error")
-    if axes.get_legend():
+    if 1 < len(groups) <= len(COLOURS):
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return figure
 
 
 def bounds(study: Study) -> Figure | None:
+    study = study.models
     shown = [name for name in BOUNDS if study.values(name).notna().any()]
     if not shown:
         return None
@@ -156,24 +162,33 @@ def breakdown(study: Study) -> Figure | None:
     return figure
 
 
+def _scale_losses(axes: Axes) -> None:
+    """Logarithmic if the losses span enough for it to have ticks."""
+    low, high = axes.dataLim.intervaly
+    if high > 30 * max(low, 1e-3):
+        # Linear near zero, which a hinge loss reaches and a penalized one passes.
+        axes.set_yscale("symlog", linthresh=1e-3, linscale=0.4)
+        axes.yaxis.set_major_formatter("{x:.3g}")
+    axes.autoscale_view()
+
+
 def curves(study: Study) -> Figure | None:
-    runs = study.finished[study.finished["curve"].map(lambda points: len(points) > 1).astype(bool)]
-    if runs.empty:
+    study = study.models
+    has_curve = study.finished["curve"].map(lambda points: len(points or ()) > 1).astype(bool)
+    if not has_curve.any():
         return None
-    by_decoder = runs.groupby("decoder")
-    figure, axes = panels(len(by_decoder), 3, 2.2)
+    by_decoder = study.finished[has_curve].groupby("decoder")
+    height = 2.2 + max(map(legend_height, by_decoder["setting"].nunique()))
+    figure, axes = panels(len(by_decoder), 3, height)
     for each, (decoder, own) in zip(axes, by_decoder, strict=True):
         names = describe(study.settings.loc[own["setting"].unique()])
         for index, (number, name) in enumerate(names.items()):
             lines = [np.array(points) for points in own.loc[own["setting"] == number, "curve"]]
             colour = look(index if len(names) <= len(COLOURS) else 0)["color"]
             each.add_collection(LineCollection(lines, color=colour, lw=0.7, label=name))
-        # Linear near zero, which a hinge loss reaches and a penalized one passes.
-        each.set_yscale("symlog", linthresh=1e-3, linscale=0.4)
-        each.yaxis.set_major_formatter("{x:g}")
-        each.autoscale_view()
-        each.set(title=decoder, xlabel="epoch", ylabel="training loss")
+        _scale_losses(each)
+        each.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
+        each.set(xlabel="epoch", ylabel="training loss")
         each.grid(axis="y")
-        if 1 < len(names) <= len(COLOURS):
-            each.legend(fontsize=6, loc="upper right")
+        heading(each, str(decoder), len(names))
     return figure

@@ -10,7 +10,7 @@ import pandas as pd
 from experiments.correlations import BOUNDS, ERRORS
 from experiments.figures import MAX_ROWS
 from experiments.studies import OPTIONS, Study, as_text, describe
-from experiments.summary import by_setting
+from experiments.summary import by_setting, majority_error
 
 _ORIGINS = ("device", "reed_jax_version", "jax_version", "optax_version", "python_version")
 
@@ -60,7 +60,7 @@ def _context(section: Section) -> dict[str, Any]:
         "slug": section.slug,
         "counts": runs["status"].value_counts().to_dict(),
         "data": _distinct(runs, ["m", "N", "split", "data_fingerprint"]),
-        "majority_error": runs["majority_error"].dropna().tolist(),
+        "majority_error": majority_error(runs),
         "not_guarantees": int((~guarantees).sum()),
         "summary": by_setting(runs).replace("± ", "±\N{NO-BREAK SPACE}", regex=True),
         "is_cut": len(section.study.settings) > MAX_ROWS,
@@ -71,7 +71,7 @@ def _context(section: Section) -> dict[str, Any]:
     }
 
 
-def render(sections: Sequence[Section]) -> str:
+def render(sections: Sequence[Section], damaged: Sequence[str] = ()) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("experiments"),
         autoescape=True,
@@ -80,4 +80,5 @@ def render(sections: Sequence[Section]) -> str:
         lstrip_blocks=True,
     )
     template = environment.get_template("report.html")
-    return template.render(sections=[_context(section) for section in sections], max_rows=MAX_ROWS)
+    contexts = [_context(section) for section in sections]
+    return template.render(sections=contexts, damaged=damaged, max_rows=MAX_ROWS)

@@ -1,4 +1,4 @@
-"""Draws report.html, the figures and correlations.csv from the runs stored in a sweep's folder."""
+"""Draws report.html, its figures and its tables from the runs stored in a sweep's folder."""
 
 import os
 import pathlib
@@ -47,13 +47,15 @@ def write_report(folder: str | os.PathLike[str]) -> pathlib.Path:
     target, pictures = store.folder / "report.html", store.folder / "figures"
     with store.lock("report"):  # whoever draws last has read the most runs
         found = studies(store.records())
+        store.write_results()
         pictures.mkdir(exist_ok=True)
         sections = [_section(*each, pictures) for each in zip(found, _slugs(found), strict=True)]
         tables = [section.correlations for section in sections]
         table = pd.concat([each for each in tables if len(each)] or tables)
         reed_jax.write_table(table, store.folder / "correlations.csv", overwrite=True)
         partial = target.with_suffix(".partial")
-        partial.write_text(page.render(sections), encoding="utf-8", errors="replace")
+        text = page.render(sections, sorted(store.damaged))
+        partial.write_text(text, encoding="utf-8", errors="replace")
         return partial.replace(target)
 
 

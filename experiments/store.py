@@ -43,6 +43,7 @@ class Store:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = pathlib.Path(folder)
         self._runs = self.folder / "runs"
+        self.damaged: set[str] = set()  # the names of the files that were unreadable when last read
 
     def create(self) -> None:
         for name in ("results.csv", "correlations.csv", "report.html"):
@@ -71,8 +72,11 @@ class Store:
         except (FileNotFoundError, NotADirectoryError):
             return None
         except (ValueError, KeyError, TypeError):
-            logging.getLogger("reed_jax").warning("%s is damaged, so its run is missing.", path)
+            if path.name not in self.damaged:
+                logging.getLogger("reed_jax").warning("%s is damaged, so its run is missing.", path)
+            self.damaged.add(path.name)
             return None
+        self.damaged.discard(path.name)
         if version > FORMAT_VERSION:
             raise InputError(
                 f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. "
@@ -96,8 +100,14 @@ class Store:
         self.write_results()
 
     def records(self) -> list[Record]:
-        found = (self.read(path.stem) for path in sorted(self._runs.glob("*.json")))
-        return [record for record in found if record]
+        """Each run once. A copy, such as "KEY (1).json", counts only if KEY.json does not."""
+        found: dict[str, Record] = {}
+        for name in sorted(path.stem for path in self._runs.glob("*.json")):
+            if record := self.read(name):
+                key = record["row"].get("key", name)
+                if name == key or key not in found:
+                    found[key] = record
+        return list(found.values())
 
     def write_results(self) -> None:
         with self.lock("results"):

@@ -15,19 +15,18 @@ from experiments.store import Record, as_table
 from reed_jax import Config
 
 MODEL_OPTIONS = tuple(field.name for field in dataclasses.fields(Config) if field.name != "seed")
-OPTIONS = (
-    *MODEL_OPTIONS,
-    *("certify", "prior", "delta", "holdout_share", "certify_seed", "split_seed"),
-)
+_CERTIFICATE_OPTIONS = ("certify", "prior", "delta", "holdout_share", "certify_seed")
+OPTIONS = (*MODEL_OPTIONS, *_CERTIFICATE_OPTIONS, "split_seed")
 # Options whose defaults depend on another option, and so cannot stay fixed while that one varies.
 _FOLLOWERS = {"decoder": ("learning_rate",), "encoder": ("aggregator", "phi", "inputs")}
 SYMBOLS = {"layers": "L", "dim": "d", "norm": "s", "margin": "\N{GREEK SMALL LETTER GAMMA}"}
+UNSET = "-"
 _SELF_EXPLANATORY = ("encoder", "decoder", "aggregator", "certify")
 
 
 def as_text(value: Any) -> str:
     if pd.isna(value):
-        return "-"
+        return UNSET
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
@@ -52,7 +51,8 @@ def describe(settings: pd.DataFrame) -> pd.Series:
 
     def words(row: pd.Series) -> str:
         prefix = {k: "" if k in _SELF_EXPLANATORY else f"{SYMBOLS.get(k, k)}=" for k in needed}
-        return ", ".join(prefix[k] + row[k] for k in needed if row[k] != "-")
+        unset = ("not certified" if k == "certify" else f"no {k}" for k in needed)
+        return ", ".join([prefix[k] + row[k] for k in needed if row[k] != UNSET] or unset)
 
     return pd.Series([words(row) for _, row in settings.iterrows()], settings.index)
 
@@ -76,6 +76,11 @@ def comparisons(settings: pd.DataFrame) -> dict[str, list[pd.Index]]:
     return found
 
 
+def by_split(settings: pd.DataFrame) -> list[pd.Index]:
+    """The groups of settings that were trained on the same splits of the data."""
+    return [group.index for _, group in settings.groupby(["certify", "split_seed"], sort=False)]
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Study:
     """The runs on one data set."""
@@ -87,6 +92,14 @@ class Study:
     @functools.cached_property
     def finished(self) -> pd.DataFrame:
         return self.runs[self.runs["status"] == "ok"]
+
+    @functools.cached_property
+    def models(self) -> "Study":
+        """Each plainly trained model once: a seed's certificates share its split and that model."""
+        runs = self.runs.sort_values("status", key=lambda status: status != "ok", kind="stable")
+        splits = runs["certify"].where(runs["certify"].isna(), "certified (fresh splits)")
+        runs = runs.assign(**dict.fromkeys(_CERTIFICATE_OPTIONS) | {"certify": splits})
+        return _study(self.label, runs.drop_duplicates([*OPTIONS, "seed"]))
 
     def values(self, column: str) -> pd.Series:
         """A figure of each finished run, by setting number; NaN if it is absent or infinite."""

@@ -58,11 +58,18 @@ def by_setting(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(lines)
 
 
+def majority_error(runs: pd.DataFrame) -> str:
+    """The commoner label's unseen error: a range if the runs' splits differ, and "" if unknown."""
+    ends = runs["majority_error"].astype(float).agg(["min", "max"]).dropna()
+    return " to ".join(dict.fromkeys(f"{x:.4f}" for x in ends))
+
+
 def results_table(table: pd.DataFrame) -> str:
     table = table.assign(dataset=data_labels(table))
-    majority = table.groupby("dataset")["majority_error"].mean().dropna()
     baselines = [
-        f"Always giving the commoner label errs on {x:.4f} of {k}." for k, x in majority.items()
+        f"Always giving the commoner label errs on {error} of the unseen triples of {name}."
+        for name, runs in table.groupby("dataset")
+        if (error := majority_error(runs))
     ]
     return "\n".join([by_setting(table).to_string(index=False), "", *baselines, _NOTE])
 
@@ -79,6 +86,7 @@ def plan_table(jobs: Sequence[Job], done: Sequence[bool]) -> str:
     left = table[table["state"] == "to run"]
     total = (
         f"{len(left)} of {len(table)} runs are to run: about {left['seconds'].sum() / 60:.1f} "
-        f"minutes on two CPU cores, each in at most {table['memory_gb'].max()} GB of memory."
+        f"minutes on two CPU cores, each in at most {table['memory_gb'].max()} GB of memory. "
+        "Each shape of model also takes a few seconds to compile."
     )
     return f"{table.to_string(index=False, na_rep='-')}\n\n{total}"

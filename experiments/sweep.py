@@ -4,6 +4,7 @@ Each run is stored as it finishes, so the same command later does only what is m
 """
 
 import argparse
+import logging
 import pathlib
 import sys
 from collections.abc import Sequence
@@ -74,6 +75,11 @@ def _jobs(args: dict[str, Any]) -> list[Job]:
         raise reed_jax.InputError(f"--{min(settings).replace('_', '-')} needs --certify METHOD.")
     certify = [CertifyOptions(method=method, **settings) for method in args["certify"] or ()]
     reading = given(args, ReadOptions) | given(args, SplitOptions)
+    if certify and reading.get("split") in ("given", "cover"):
+        logging.getLogger("reed_jax").warning(
+            "--certify draws a uniform split for each seed, so --split %s sets only its sizes.",
+            reading["split"],
+        )
     jobs = (
         job
         for source, grids in by_source.items()
@@ -87,7 +93,7 @@ def _sweep(argv: Sequence[str] | None) -> "pd.DataFrame | None":
     # Imported late, so that `--help` is instant.
     import jax
 
-    from experiments import runner, store, summary
+    from experiments import runner, store, studies, summary
 
     if args["distributed"]:
         runner.join_hosts()
@@ -100,6 +106,10 @@ def _sweep(argv: Sequence[str] | None) -> "pd.DataFrame | None":
         return None
     folder.write_results()
     table = store.as_table([record for job in jobs if (record := folder.read(job.key))])
+    # Named as in the report, which tells an edited file from its earlier contents.
+    stored = store.as_table(folder.records())
+    labels = dict(zip(stored["data_fingerprint"], studies.data_labels(stored), strict=True))
+    table["dataset"] = table["data_fingerprint"].map(labels)
     print(summary.results_table(table), f"\nEvery run is in {folder.folder / 'results.csv'}.")
     if args["report"]:
         from experiments.report import write_report

@@ -53,5 +53,6 @@ def unfinished(status, error, **columns):
 def folder_of(records, folder):
     Store(folder).create()
     for number, each in enumerate(records):
-        (folder / "runs" / f"{number}.json").write_text(json.dumps({"format_version": 1, **each}))
+        stored = {"format_version": 1, **each, "row": each["row"] | {"key": str(number)}}
+        (folder / "runs" / f"{number}.json").write_text(json.dumps(stored))
     return folder

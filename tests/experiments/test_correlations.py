@@ -82,20 +82,49 @@ def test_a_factors_tau_ignores_the_other_factors():
 
 
 def test_bounds_that_differ_by_rounding_tie():
-    repeats = {i: np.array([[7 + 1e-7 * i, i]] * 2) for i in range(3)}
+    repeats = {i: np.array([[7 + 1e-7 * i, i]] * 3) for i in range(3)}
     result = kendall(repeats, [range(3)])
     assert np.isnan(result["tau"])
     assert "low" not in result
 
 
 def test_the_interval_is_that_of_every_resample_of_seeds_within_settings():
-    errors = [[0.0, 2.3], [1.1, 3.2], [2.6, 4.1], [3.7, 5.9]]
-    taus = [stats.kendalltau(range(4), drawn).statistic for drawn in itertools.product(*errors)]
-    repeats = {i: np.column_stack([[i, i], seeds]) for i, seeds in enumerate(errors)}
-    result = kendall(repeats, [range(4)])
-    # Each of the 16 resamples has more than 2.5% of the probability.
-    assert (result["low"], result["high"]) == pytest.approx((min(taus), max(taus)))
-    assert result["low"] < result["high"]
+    errors = [[0.0, 1.3, 2.9], [1.0, 1.7, 2.4], [2.6, 4.1, 5.9]]
+    means = [np.mean(list(itertools.product(seeds, repeat=2)), axis=1) for seeds in errors]
+    taus = [stats.kendalltau(range(3), drawn).statistic for drawn in itertools.product(*means)]
+    repeats = {i: np.column_stack([[i] * 3, seeds]) for i, seeds in enumerate(errors)}
+    result = kendall(repeats, [range(3)])
+    expected = np.quantile(taus, [0.025, 0.975], method="inverted_cdf")
+    assert (result["low"], result["high"]) == pytest.approx(expected)
+    assert min(taus) < result["low"] < result["high"]
+
+
+@pytest.mark.parametrize("seeds", [2, 3])
+def test_an_interval_needs_three_seeds_and_holds_its_tau(seeds):
+    rng = np.random.default_rng(0)
+    for _ in range(40):
+        result = kendall({i: rng.normal(size=(seeds, 2)) for i in range(12)}, [range(12)])
+        assert (
+            result["low"] <= result["tau"] <= result["high"] if seeds > 2 else "low" not in result
+        )
+
+
+def test_a_model_counts_once_however_many_certificates_it_has():
+    """The error rises with the bound on the data's own split, and falls on the fresh ones."""
+    kinds = [
+        {},
+        {"certify": "holdout"},
+        {"certify": "pac-bayes"},
+        {"certify": "best", "delta": 0.1},
+    ]
+    rows = [
+        {"norm": s, "log10_tight_bound": s, "same_margin_gap": -s if kind else s, **kind}
+        for kind, s in itertools.product(kinds, [2, 3])
+    ]
+    table = correlations(_study(rows)).set_index(["bound", "error"]).sort_index()
+    found = table.loc["log10_tight_bound", "same_margin_gap"]
+    expected = [["overall", 0, 4, 2], ["norm", 0, 4, 2]]
+    assert found[["factor", "tau", "settings", "pairs"]].to_numpy().tolist() == expected
 
 
 def test_the_interval_covers_the_true_tau_and_narrows_with_seeds():

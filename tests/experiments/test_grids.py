@@ -117,6 +117,7 @@ def test_a_wrong_grid_is_refused_with_its_file_and_line(tmp_path, capsys, text, 
     [
         ("dim = 4\n[[grid]]\nnot_on = 'fb15k237-txt'", "line 3: not_on skips only known data sets"),
         ("# dim = 4", "sets no option"),
+        ("learning_rate = 0.1\nlearning-rate = 0.2", "line 2: learning_rate is set twice"),
         ("[[grid]]\nnot_on = 'fb15k237-text'", None),
     ],
 )
@@ -124,6 +125,12 @@ def test_a_grid_that_has_no_effect_is_warned_about(tmp_path, caplog, text, words
     (path := tmp_path / "grid.toml").write_text(text)
     assert len(read_grids(path)) == 1
     assert [words in message for message in caplog.messages] == ([True] if words else [])
+
+
+@pytest.mark.parametrize(("split", "warned"), [("cover", True), ("uniform", False)])
+def test_a_split_that_certify_replaces_is_warned_about(graph, planned, capsys, split, warned):
+    planned("--dataset", graph, "--certify", "holdout", "--split", split)
+    assert ("sets only its sizes" in capsys.readouterr().err) == warned
 
 
 def test_every_option_is_part_of_the_key(graph):

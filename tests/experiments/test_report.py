@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from experiments import drawing, figures, report
+from experiments import drawing, figures, report, store, summary
 from experiments.studies import studies
 from tests.experiments.sweeps import folder_of, record, unfinished
 
@@ -94,6 +94,26 @@ def test_a_factor_is_drawn_in_numeric_order_with_its_mean_and_deviation():
         )
 
 
+@pytest.mark.parametrize("draw", [figures.factors, figures.curves])
+def test_a_legend_names_every_series_and_covers_no_data(draw):
+    grid = itertools.product([None, 1.0], [2, 3])
+    figure = draw(studies([record(entity_floor=c, norm=s) for c, s in grid])[0])
+    figure.draw_without_rendering()
+    for axes in figure.axes:
+        legend = axes.get_legend()
+        assert len(legend.texts) == (2 if draw is figures.factors else 4)
+        assert legend.get_window_extent().y0 >= axes.get_window_extent().y1
+
+
+@pytest.mark.parametrize("losses", [(0.9, 0.6), (0.9, 0.0), (4e6, 2e6), (0.5, -0.2), (0.0, 0.0)])
+def test_a_training_curve_has_numbers_on_its_axes(losses):
+    (axes,) = figures.curves(studies([record() | {"curve": [*enumerate(losses, 1)]}])[0]).axes
+    low, high = axes.get_ylim()
+    assert low <= min(losses) <= max(losses) <= high
+    assert sum(low <= tick <= high for tick in axes.get_yticks()) >= 2
+    assert all(tick == int(tick) for tick in axes.get_xticks())
+
+
 def test_the_ladder_has_a_certificate_only_where_a_run_does():
     runs = [record(norm=1), record(norm=2, certified_unseen_error=0.3, log10_tight_bound=4)]
     logs, rates = figures.ladder(studies(runs)[0]).axes
@@ -119,7 +139,7 @@ _NO_BOUNDS = {name: None for name in record()["row"] if name.startswith("log10")
     ("records", "expected"),
     [
         ([record()], "bounds ladder breakdown curves"),
-        ([record(seed=0), record(seed=1) | {"curve": []}], "bounds ladder breakdown curves"),
+        ([record(seed=0), record(seed=1) | {"curve": None}], "bounds ladder breakdown curves"),
         ([unfinished("diverged", "Not finite.", seed=seed) for seed in (0, 1)], ""),
         ([record(norm=s, **_NO_BOUNDS) | {"curve": []} for s in (1, 2)], "factors ladder"),
         (
@@ -150,6 +170,31 @@ def test_a_certificate_that_is_no_guarantee_is_flagged(tmp_path, monkeypatch):
     records = [record(seed=i, is_guarantee=x) for i, x in enumerate([True, False, None])]
     page = Page(report.write_report(folder_of(records, tmp_path)))
     assert "Certificates that are not guarantees: 1." in "".join(page.texts)
+
+
+def test_copied_runs_count_once_and_damaged_ones_are_named(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(report, "_FIGURES", [])
+    runs = folder_of([record(seed=seed) for seed in range(3)], tmp_path) / "runs"
+    (runs / "0 (1).json").write_text((runs / "0.json").read_text().replace('"ok"', '"failed"'))
+    (runs / "1.json").rename(runs / "Copy of 1.json")
+    (runs / "2.json").write_text("{")
+    text = "".join(Page(report.write_report(tmp_path)).texts)
+    table = pd.read_csv(tmp_path / "results.csv")
+    assert table[["seed", "status"]].to_numpy().tolist() == [[0, "ok"], [1, "ok"]]
+    assert "2 finished" in text
+    assert "left out: 2.json." in text
+    assert len(caplog.messages) == 1
+
+
+@pytest.mark.parametrize(
+    ("errors", "words"), [([0.25, 0.25], "0.2500"), ([0.5, 0.25, 0.3], "0.2500 to 0.5000")]
+)
+def test_the_commoner_labels_error_is_that_of_real_runs(tmp_path, monkeypatch, errors, words):
+    monkeypatch.setattr(report, "_FIGURES", [])
+    records = [record(seed=i, majority_error=x) for i, x in enumerate(errors)]
+    page = "".join(Page(report.write_report(folder_of(records, tmp_path))).texts)
+    for text in (page, summary.results_table(store.as_table(records))):
+        assert f"errs on {words} of the unseen triples" in text
 
 
 def test_a_folder_without_runs_is_refused_and_left_alone(tmp_path, capsys):

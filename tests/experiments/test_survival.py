@@ -3,6 +3,7 @@
 import contextlib
 import json
 import pathlib
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import time
 import pandas as pd
 import pytest
 
+import reed_jax
 from experiments import report, sweep
 from experiments.store import Store
 from reed_jax import CertifyOptions, Config
@@ -19,6 +21,7 @@ from tests.experiments.sweeps import STORED, arguments, run, write_graph
 # The sweep, saying which seeds it trains.
 _WATCHED = """
 import sys, reed_jax
+import reed_jax
 from experiments import sweep
 train = reed_jax.train
 def watched(dataset, config, **options):
@@ -96,6 +99,9 @@ def test_one_changed_label_is_new_data_and_a_new_name_is_not(graph, tmp_path, tr
     assert len(trained) == table["data_fingerprint"].nunique() == 2
     printed = capsys.readouterr().out
     assert all(f"[{each[:8]}]" in printed for each in table["data_fingerprint"])
+    run(changed, tmp_path)
+    current = reed_jax.load_dataset(changed).fingerprint[:8]
+    assert set(re.findall(r"\[(\w{8})\]", capsys.readouterr().out)) == {current}
 
 
 @pytest.mark.parametrize("text", ["", '{"format_version": 1, "ro', "[]", '{"row": {}}'])
