@@ -56,14 +56,24 @@ def panels(count: int, columns: int, height: float, **options: Any) -> tuple[Fig
     return figure, axes[:count]
 
 
-def legend_height(entries: int) -> float:
-    """The inches that `heading` adds to a panel for so many series."""
-    return 0.11 * entries if 1 < entries <= len(COLOURS) else 0
+def has_legend(series: int) -> bool:
+    """One series needs none, and the colours tell only so many apart."""
+    return 1 < series <= len(COLOURS)
 
 
-def heading(axes: Axes, title: str, entries: int) -> None:
-    """The title, and the legend if colours tell the series apart. Above, it covers no data."""
-    if legend_height(entries):
+def headed_panels(
+    series: Sequence[list[str]], columns: int, height: float
+) -> tuple[Figure, list[Axes]]:
+    """A panel for each list of series' names, with room for its `heading`."""
+    legends = [names for names in series if has_legend(len(names))] or [[]]
+    letters = max((len(name) for names in legends for name in names), default=0)
+    fitting = max(1, int(WIDTH / (1 + 0.048 * letters)))  # inches: for the margins, and a letter
+    return panels(len(series), min(columns, fitting), height + 0.11 * max(map(len, legends)))
+
+
+def heading(axes: Axes, title: str, series: int) -> None:
+    """The title, with any legend. Above the panel, it covers no data."""
+    if has_legend(series):
         place: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
         axes.legend(title=title, fontsize=6, labelspacing=0.3, borderaxespad=0.1, **place)
     else:

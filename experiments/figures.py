@@ -11,7 +11,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from experiments.correlations import BOUNDS, ERRORS
-from experiments.drawing import COLOURS, heading, legend_height, look, panels, shared_legend
+from experiments.drawing import (
+    COLOURS,
+    has_legend,
+    headed_panels,
+    heading,
+    look,
+    panels,
+    shared_legend,
+)
 from experiments.studies import SYMBOLS, UNSET, Study, as_text, comparisons, describe
 from reed_jax import Config
 
@@ -29,6 +37,10 @@ _RATES = {
 }
 
 
+def _line_names(study: Study, factor: str, groups: list[pd.Index]) -> list[str]:
+    return list(describe(study.settings.loc[[group[0] for group in groups]].drop(columns=factor)))
+
+
 def _draw_factor(axes: Axes, study: Study, factor: str, groups: list[pd.Index]) -> None:
     """A line for each group of settings that differ in `factor` alone."""
     runs = study.finished[study.finished["setting"].isin(np.concatenate(groups))]
@@ -36,7 +48,7 @@ def _draw_factor(axes: Axes, study: Study, factor: str, groups: list[pd.Index]) 
     is_numeric = pd.api.types.is_numeric_dtype(runs[factor])
     if not is_numeric and factor != "decoder":
         levels.sort(key=lambda level: level != getattr(Config, factor))  # the default comes first
-    names = describe(study.settings.loc[[group[0] for group in groups]].drop(columns=factor))
+    names = _line_names(study, factor, groups)
     errors, is_few = study.values("generalization_error"), len(groups) <= len(COLOURS)
     for index, (group, name) in enumerate(zip(groups, names, strict=True)):
         shift = 0.3 * (index - (len(groups) - 1) / 2) / len(groups)
@@ -65,8 +77,8 @@ def factors(study: Study) -> Figure | None:
     if not shown:
         return None
     per_decoder = len({factor for _, factor, _ in shown})
-    height = 1.9 + max(legend_height(len(groups)) for _, _, groups in shown)
-    figure, axes = panels(len(shown), per_decoder if 2 <= per_decoder <= 4 else 3, height)
+    lines = [_line_names(study, factor, groups) for _, factor, groups in shown]
+    figure, axes = headed_panels(lines, per_decoder if 2 <= per_decoder <= 4 else 3, 1.9)
     for each, (decoder, factor, groups) in zip(axes, shown, strict=True):
         _draw_factor(each, study, factor, groups)
         fixed = describe(study.by_decoder[decoder].drop(columns=factor))[groups[0][0]]
@@ -82,7 +94,7 @@ def decoders(study: Study) -> Figure | None:
     figure, (axes,) = panels(1, 1, 2.2)
     _draw_factor(axes, study, "decoder", groups)
     axes.set_ylabel("generalization error")
-    if 1 < len(groups) <= len(COLOURS):
+    if has_legend(len(groups)):
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return figure
 
@@ -178,10 +190,9 @@ def curves(study: Study) -> Figure | None:
     if not has_curve.any():
         return None
     by_decoder = study.finished[has_curve].groupby("decoder")
-    height = 2.2 + max(map(legend_height, by_decoder["setting"].nunique()))
-    figure, axes = panels(len(by_decoder), 3, height)
-    for each, (decoder, own) in zip(axes, by_decoder, strict=True):
-        names = describe(study.settings.loc[own["setting"].unique()])
+    series = [describe(study.settings.loc[own["setting"].unique()]) for _, own in by_decoder]
+    figure, axes = headed_panels([list(names) for names in series], 3, 2.2)
+    for each, (decoder, own), names in zip(axes, by_decoder, series, strict=True):
         for index, (number, name) in enumerate(names.items()):
             lines = [np.array(points) for points in own.loc[own["setting"] == number, "curve"]]
             colour = look(index if len(names) <= len(COLOURS) else 0)["color"]

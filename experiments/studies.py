@@ -97,8 +97,12 @@ class Study:
     def models(self) -> "Study":
         """Each plainly trained model once: a seed's certificates share its split and that model."""
         runs = self.runs.sort_values("status", key=lambda status: status != "ok", kind="stable")
-        splits = runs["certify"].where(runs["certify"].isna(), "certified (fresh splits)")
-        runs = runs.assign(**dict.fromkeys(_CERTIFICATE_OPTIONS) | {"certify": splits})
+        is_plain = runs["certify"].isna()
+        splits = {
+            "certify": runs["certify"].where(is_plain, "certified (fresh splits)"),
+            "split_seed": runs["split_seed"].mask(is_plain),  # the fingerprint fixes their split
+        }
+        runs = runs.assign(**dict.fromkeys(_CERTIFICATE_OPTIONS) | splits)
         return _study(self.label, runs.drop_duplicates([*OPTIONS, "seed"]))
 
     def values(self, column: str) -> pd.Series:

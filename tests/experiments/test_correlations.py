@@ -127,6 +127,12 @@ def test_a_model_counts_once_however_many_certificates_it_has():
     assert found[["factor", "tau", "settings", "pairs"]].to_numpy().tolist() == expected
 
 
+@pytest.mark.parametrize(("certify", "compared"), [(None, True), ("holdout", False)])
+def test_on_one_data_set_the_split_seed_matters_only_to_certified_runs(certify, compared):
+    rows = [{"norm": s, "split_seed": s, "certify": certify} for s in (2, 3)]
+    assert correlations(_study(rows)).empty != compared
+
+
 def test_the_interval_covers_the_true_tau_and_narrows_with_seeds():
     rng, truth = np.random.default_rng(0), np.array([0, 2, 1, 3, 5, 4])
     true_tau, widths = stats.kendalltau(range(6), truth).statistic, {}

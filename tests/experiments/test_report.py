@@ -4,6 +4,7 @@ import base64
 import html.parser
 import itertools
 
+import matplotlib.style
 import numpy as np
 import pandas as pd
 import pytest
@@ -103,6 +104,20 @@ def test_a_legend_names_every_series_and_covers_no_data(draw):
         legend = axes.get_legend()
         assert len(legend.texts) == (2 if draw is figures.factors else 4)
         assert legend.get_window_extent().y0 >= axes.get_window_extent().y1
+
+
+def test_long_legends_fit_side_by_side():
+    values = {"normalization": ["rescale", "clip"], "learning_rate": [2e-4, 5e-4]}
+    values |= {"entity_floor": [None, 1.0], "aggregator": ["mean", "relation-mean"]}
+    runs = [
+        record(**dict(zip(values, x, strict=True))) for x in itertools.product(*values.values())
+    ]
+    with matplotlib.style.context(["default", drawing.STYLE]):
+        figure = figures.factors(studies(runs)[0])
+        figure.draw_without_rendering()
+    boxes = [axes.get_legend().get_window_extent() for axes in figure.axes]
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
 
 
 @pytest.mark.parametrize("losses", [(0.9, 0.6), (0.9, 0.0), (4e6, 2e6), (0.5, -0.2), (0.0, 0.0)])
