@@ -41,14 +41,15 @@ def _line_names(study: Study, factor: str, groups: list[pd.Index]) -> list[str]:
     return list(describe(study.settings.loc[[group[0] for group in groups]].drop(columns=factor)))
 
 
-def _draw_factor(axes: Axes, study: Study, factor: str, groups: list[pd.Index]) -> None:
+def _draw_factor(
+    axes: Axes, study: Study, factor: str, groups: list[pd.Index], names: list[str]
+) -> None:
     """A line for each group of settings that differ in `factor` alone."""
     runs = study.finished[study.finished["setting"].isin(np.concatenate(groups))]
     levels = [as_text(x) for x in runs[factor].drop_duplicates().sort_values(na_position="first")]
     is_numeric = pd.api.types.is_numeric_dtype(runs[factor])
     if not is_numeric and factor != "decoder":
         levels.sort(key=lambda level: level != getattr(Config, factor))  # the default comes first
-    names = _line_names(study, factor, groups)
     errors, is_few = study.values("generalization_error"), len(groups) <= len(COLOURS)
     for index, (group, name) in enumerate(zip(groups, names, strict=True)):
         shift = 0.3 * (index - (len(groups) - 1) / 2) / len(groups)
@@ -79,8 +80,8 @@ def factors(study: Study) -> Figure | None:
     per_decoder = len({factor for _, factor, _ in shown})
     lines = [_line_names(study, factor, groups) for _, factor, groups in shown]
     figure, axes = headed_panels(lines, per_decoder if 2 <= per_decoder <= 4 else 3, 1.9)
-    for each, (decoder, factor, groups) in zip(axes, shown, strict=True):
-        _draw_factor(each, study, factor, groups)
+    for each, (decoder, factor, groups), names in zip(axes, shown, lines, strict=True):
+        _draw_factor(each, study, factor, groups, names)
         fixed = describe(study.by_decoder[decoder].drop(columns=factor))[groups[0][0]]
         heading(each, f"{decoder}: {fixed}" if fixed and len(groups) == 1 else decoder, len(groups))
     figure.supylabel("generalization error", fontsize=8)
@@ -92,7 +93,7 @@ def decoders(study: Study) -> Figure | None:
     if not (groups := comparisons(study.settings).get("decoder")):
         return None
     figure, (axes,) = panels(1, 1, 2.2)
-    _draw_factor(axes, study, "decoder", groups)
+    _draw_factor(axes, study, "decoder", groups, _line_names(study, "decoder", groups))
     axes.set_ylabel("generalization error")
     if has_legend(len(groups)):
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))

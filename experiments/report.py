@@ -46,8 +46,7 @@ def write_report(folder: str | os.PathLike[str]) -> pathlib.Path:
         )
     target, pictures = store.folder / "report.html", store.folder / "figures"
     with store.lock("report"):  # whoever draws last has read the most runs
-        found = studies(store.records())
-        store.write_results()
+        found = studies(store.write_results())
         pictures.mkdir(exist_ok=True)
         sections = [_section(*each, pictures) for each in zip(found, _slugs(found), strict=True)]
         tables = [section.correlations for section in sections]

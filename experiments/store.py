@@ -109,11 +109,12 @@ class Store:
                     found[key] = record
         return list(found.values())
 
-    def write_results(self) -> None:
+    def write_results(self) -> list[Record]:
+        """Rewrites the table of every run, and returns those runs."""
         with self.lock("results"):
-            reed_jax.write_table(
-                as_table(self.records()), self.folder / "results.csv", overwrite=True
-            )
+            records = self.records()
+            reed_jax.write_table(as_table(records), self.folder / "results.csv", overwrite=True)
+        return records
 
     @contextlib.contextmanager
     def claim(self, keys: list[str], *, wait: bool) -> Iterator[list[str]]:

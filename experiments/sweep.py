@@ -104,10 +104,9 @@ def _sweep(argv: Sequence[str] | None) -> "pd.DataFrame | None":
     runner.run_jobs(jobs, folder, workers=args["workers"], stack=args["stack"])
     if jax.process_index():
         return None
-    folder.write_results()
+    stored = store.as_table(folder.write_results())
     table = store.as_table([record for job in jobs if (record := folder.read(job.key))])
     # Named as in the report, which tells an edited file from its earlier contents.
-    stored = store.as_table(folder.records())
     labels = dict(zip(stored["data_fingerprint"], studies.data_labels(stored), strict=True))
     table["dataset"] = table["data_fingerprint"].map(labels)
     print(summary.results_table(table), f"\nEvery run is in {folder.folder / 'results.csv'}.")

@@ -154,6 +154,7 @@ _NO_BOUNDS = {name: None for name in record()["row"] if name.startswith("log10")
     ("records", "expected"),
     [
         ([record()], "bounds ladder breakdown curves"),
+        ([record(seed=0), record(seed=1) | {"curve": []}], "bounds ladder breakdown curves"),
         ([record(seed=0), record(seed=1) | {"curve": None}], "bounds ladder breakdown curves"),
         ([unfinished("diverged", "Not finite.", seed=seed) for seed in (0, 1)], ""),
         ([record(norm=s, **_NO_BOUNDS) | {"curve": []} for s in (1, 2)], "factors ladder"),
@@ -162,7 +163,14 @@ _NO_BOUNDS = {name: None for name in record()["row"] if name.startswith("log10")
             "factors bounds ladder breakdown curves",
         ),
     ],
-    ids=["one run", "only seeds vary", "only diverged", "no bounds", "unset and infinite"],
+    ids=[
+        "one run",
+        "only seeds vary",
+        "null curve",
+        "only diverged",
+        "no bounds",
+        "unset and infinite",
+    ],
 )
 def test_only_what_the_runs_can_show_is_drawn(tmp_path, undrawn, records, expected):
     page = Page(report.write_report(folder_of(records, tmp_path)))

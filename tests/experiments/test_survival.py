@@ -21,7 +21,6 @@ from tests.experiments.sweeps import STORED, arguments, run, write_graph
 # The sweep, saying which seeds it trains.
 _WATCHED = """
 import sys, reed_jax
-import reed_jax
 from experiments import sweep
 train = reed_jax.train
 def watched(dataset, config, **options):

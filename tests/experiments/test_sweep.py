@@ -92,7 +92,7 @@ def test_the_bound_penalty_lowers_the_tightened_bound(graph, tmp_path):
 
 def test_the_step_is_compiled_once_for_each_decoder_and_depth(graph, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(reed_jax, "measure", lambda *_: {})  # it has its own, slow, compilation
-    monkeypatch.setattr("experiments.store.Store.write_results", lambda _: None)
+    monkeypatch.setattr("experiments.store.Store.write_results", lambda store: store.records())
     grid = tmp_path / "grid.toml"
     varied = ["seeds = [0, 1]", "norm = 3", "margin = 0.2", "learning_rate = 0.1", "epochs = 3"]
     varied += ["aggregator = ['sum', 'symmetric']"]
