@@ -16,8 +16,8 @@ from scipy import stats
 
 from benchmarks.cheap_learners import Drifter, Leaky, Memoriser, Voter, synthetic_pool
 from reed_jax import CertifiedModel, certify_pool
-from reed_jax.certify_options import CertifyOptions
-from reed_jax.data.records import Labelled
+from reed_jax.options.certificate import CertifyOptions
+from reed_jax.records import Labelled
 
 DELTA = 0.05
 CASES = {

@@ -91,13 +91,13 @@ MUTATIONS = (
         "basis or each_norm",
     ),
     Mutation(
-        "training/losses.py",
+        "models/losses.py",
         "~(signed(margins, labels) > margin)",
         "signed(margins, labels) <= margin",
         _STEPS,
         "a_tie",
     ),
-    Mutation("training/losses.py", "labels) > margin)", "labels) >= margin)", _STEPS, "a_tie"),
+    Mutation("models/losses.py", "labels) > margin)", "labels) >= margin)", _STEPS, "a_tie"),
     Mutation(
         "evaluation/generalization.py",
         "_rate(wrong) - empirical",

@@ -14,8 +14,8 @@ import pandas as pd
 
 import reed_jax
 from benchmarks.planted import planted_graph
-from reed_jax.fitting.training import start_run
 from reed_jax.options import Parser, run_command
+from reed_jax.training.train import start_run
 
 _FULL_BATCH = {"dim": 64, "layers": 2, "decoder": "td"}
 _MILLION = {
@@ -83,7 +83,7 @@ def _shards() -> dict[str, Any]:
     row = {}
     for count in (1, 2, 4):
         run = start_run(data, config, jax.devices()[:count])
-        compiled: Any = run.compile(run.problem, run.hyper, run.state, *run.next_work())
+        compiled: Any = run.compile(run.arrays, run.traced, run.state, *run.next_work())
         sizes = compiled.memory_analysis()
         row[f"state_gb_on_{count}"] = sizes.alias_size_in_bytes / 1e9
         row[f"step_gb_on_{count}"] = (sizes.argument_size_in_bytes + sizes.temp_size_in_bytes) / 1e9

@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any
 import reed_jax
 from experiments.grid import DEFAULT_GRID, DEFAULTS, PRESETS, Grid, Job, expand, read_grids
 from reed_jax import CertifyOptions, Config, ReadOptions, SplitOptions
-from reed_jax.certify_options import METHODS
-from reed_jax.options import Parser, add_flags, given, run_command
+from reed_jax.options import CERTIFY_METHODS, Parser, add_flags, given, run_command
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,7 +52,10 @@ def _parser() -> Parser:
     add_flags(model, Config(), many=True, skip=["seed"], show_defaults=False)
     certificates = parser.add_argument_group("certificates")
     certificates.add_argument(
-        "--certify", nargs="+", choices=METHODS, help="Certify on a fresh uniform split per seed."
+        "--certify",
+        nargs="+",
+        choices=CERTIFY_METHODS,
+        help="Certify on a fresh uniform split per seed.",
     )
     add_flags(certificates, CertifyOptions(), skip=["method", "precision"])
     data = parser.add_argument_group("reading and splitting")

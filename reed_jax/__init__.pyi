@@ -1,41 +1,41 @@
+from .audit.draws import Draw
+from .audit.result import Audit
 from .bounds.factors import Factors, measure_factors
 from .bounds.margin import MarginBound, explicit_bound
 from .bounds.order import log_order_term, log_simplified_term
 from .bounds.tight import tight_bound
-from .certificates.datasets import certify_split
 from .certificates.protocol import certify_pool
 from .certificates.records import Acceptance, Certificate, CertifiedModel
-from .certify_options import CertifyOptions
-from .config import Config
-from .curation.audit import Audit
-from .curation.certifying import certify
-from .curation.draws import Draw
-from .curation.evaluating import evaluate
-from .curation.exporting import export
-from .curation.fitting import fit
-from .curation.predicting import complete, predict
-from .curation.sampling import Sample, sample
+from .data.datasets import load_dataset
 from .data.inspection import inspect
-from .data.loading import load_dataset
-from .data.named import known_name
-from .data.reading import read_triples
-from .data.records import Dataset, Labelled, Vocabulary
+from .data.known_datasets import known_name
+from .data.sources import read_triples
 from .data.splits import resplit
-from .data.writing import write_table
-from .data_options import ReadOptions, SplitOptions
 from .errors import DivergedError, InputError
 from .evaluation.generalization import measure
-from .evaluation.model import Model
 from .evaluation.ranking import rank
-from .fitting.cost import Cost, available_memory
-from .fitting.defaults import paper_config, paper_norms, practical_config
-from .fitting.stacking import stack_key, stacking_gain, train_many
-from .fitting.training import check_job, train
+from .io.writing import write_table
+from .judging.certify_split import certify_split
 from .models.leaves import Weights
 from .models.linen import DecoderModule, EncoderModule, ReedModule
+from .models.model import Model
 from .models.network import Network, build_network, encode, init_weights, scores
+from .options.certificate import CertifyOptions
+from .options.config import Config
+from .options.data import ReadOptions, SplitOptions
+from .records import Dataset, Labelled, Vocabulary
 from .saving.models import Fitted, load_model, save_model
+from .training.cost import Cost, available_memory
+from .training.defaults import paper_config, paper_norms, practical_config
 from .training.normalization import normalize_weights
+from .training.stacking import stack_key, stacking_gain, train_many
+from .training.train import check_job, train
+from .verbs.certify import certify
+from .verbs.evaluate import evaluate
+from .verbs.export import export
+from .verbs.fit import fit
+from .verbs.predict import complete, predict
+from .verbs.sample import Sample, sample
 from .version import __version__
 
 __all__ = [

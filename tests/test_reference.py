@@ -8,15 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from reed_jax.config import Config
-from reed_jax.data.records import Dataset, Labelled, Vocabulary
 from reed_jax.evaluation.generalization import measure
-from reed_jax.fitting.run import Plan, Run
-from reed_jax.graph.message import message_edges
-from reed_jax.graph.pairs import distinct_pairs
 from reed_jax.models.architecture import resolve
+from reed_jax.models.graphs import message_edges
 from reed_jax.models.leaves import Weights
 from reed_jax.models.network import build_network, encode, scores
+from reed_jax.ops.layouts import distinct_pairs
+from reed_jax.options.config import Config
+from reed_jax.records import Dataset, Labelled, Vocabulary
+from reed_jax.training.run import Run, Untrained
 
 CASES = sorted((pathlib.Path(__file__).parent / "reference").glob("*.json"))
 
@@ -112,7 +112,7 @@ def test_equals_the_authors_model(path, float64):
 
     vocabulary = Vocabulary(*(tuple(map(str, range(n))) for n in sizes))
     dataset = Dataset("case", vocabulary, train, Labelled.empty(), Labelled.empty())
-    plan = Plan(resolve(config, has_features=bool(case["X_ent"])), facts, network)
+    plan = Untrained(resolve(config, has_features=bool(case["X_ent"])), facts, network)
     model = Run(dataset, plan, weights=start).finish()
 
     assert_close(model.history.losses, after["hinge_losses"])

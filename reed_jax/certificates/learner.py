@@ -17,7 +17,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from reed_jax.data.records import Labelled
+from reed_jax.records import Labelled
 
 
 class Classifier(Protocol):

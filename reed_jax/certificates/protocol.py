@@ -17,10 +17,10 @@ from reed_jax.certificates.one_draw import Candidate
 from reed_jax.certificates.records import Certificate, CertifiedModel
 from reed_jax.certificates.split import Split, hold_out, margins_of, read_only, whole_pool
 from reed_jax.certificates.wording import SAMPLING
-from reed_jax.certify_options import CertifyOptions
-from reed_jax.data.records import Labelled
 from reed_jax.errors import InputError
-from reed_jax.options import suggestion
+from reed_jax.options.certificate import CertifyOptions
+from reed_jax.options.declare import suggestion
+from reed_jax.records import Labelled
 
 
 class _Reference(NamedTuple):

@@ -8,8 +8,8 @@ import numpy as np
 
 from reed_jax.bounds.transductive import check_sizes
 from reed_jax.certificates.learner import Classifier
-from reed_jax.data.records import Labelled
 from reed_jax.errors import InputError
+from reed_jax.records import Labelled
 
 
 class Split(NamedTuple):

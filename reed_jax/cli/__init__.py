@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from reed_jax.cli.parser import build_parser
-from reed_jax.options import run_command
+from reed_jax.options.command import run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -3,8 +3,10 @@
 import argparse
 from typing import Any
 
-from reed_jax.config import Config
-from reed_jax.curation.options import (
+from reed_jax.options.command import Parser, add_flags
+from reed_jax.options.config import Config
+from reed_jax.options.data import ReadOptions, SplitOptions
+from reed_jax.options.verbs import (
     CERTIFY_DEFAULTS,
     AuditOptions,
     CompleteOptions,
@@ -12,8 +14,6 @@ from reed_jax.curation.options import (
     ExportOptions,
     SampleOptions,
 )
-from reed_jax.data_options import ReadOptions, SplitOptions
-from reed_jax.options import Parser, add_flags
 from reed_jax.version import __version__
 
 _DATA = "A file of triples, a folder of splits, or a known name such as umls."

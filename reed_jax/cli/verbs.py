@@ -14,9 +14,9 @@ import tqdm
 
 import reed_jax
 from reed_jax.cli import text
-from reed_jax.curation.options import CompleteOptions
-from reed_jax.data.writing import check_target
 from reed_jax.errors import InputError
+from reed_jax.io.writing import check_target
+from reed_jax.options.verbs import CompleteOptions
 
 Result = tuple[dict[str, Any], str]
 

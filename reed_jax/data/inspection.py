@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from reed_jax.data.merging import Repeats
-from reed_jax.data.reading import parse_options, read_source, source_name
-from reed_jax.data.table import FALSE, SPLITS, TRUE, UNLABELLED, TripleTable
+from reed_jax.data.sources import parse_options, read_source, source_name
+from reed_jax.io.triple_table import FALSE, TRUE, UNLABELLED, TripleTable
+from reed_jax.records import SPLITS
 
 
 def inspect(source: Any, **options: Any) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reed_jax.data.table import FALSE, TRUE, UNLABELLED, TripleTable
-from reed_jax.data_options import ReadOptions
 from reed_jax.errors import InputError
+from reed_jax.io.triple_table import FALSE, TRUE, UNLABELLED, TripleTable
+from reed_jax.options.data import ReadOptions
 
 _LOG = logging.getLogger("reed_jax")
 _EXAMPLES = 5

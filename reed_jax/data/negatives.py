@@ -4,8 +4,8 @@ import logging
 
 import numpy as np
 
-from reed_jax.data.records import triple_keys
 from reed_jax.errors import InputError
+from reed_jax.records import triple_keys
 
 _LOG = logging.getLogger("reed_jax")
 _ROUNDS = 20

@@ -5,10 +5,9 @@ import logging
 
 import numpy as np
 
-from reed_jax.data.records import Dataset, Labelled, triple_keys
-from reed_jax.data.table import SPLITS
-from reed_jax.data_options import SplitOptions
 from reed_jax.errors import InputError
+from reed_jax.options.data import SplitOptions
+from reed_jax.records import SPLITS, Dataset, Labelled, triple_keys
 
 _LOG = logging.getLogger("reed_jax")
 Parts = tuple[Labelled, Labelled, Labelled]
@@ -76,6 +75,7 @@ def with_parts(dataset: Dataset, parts: Parts, options: SplitOptions) -> Dataset
         split="cover" if options.split == "cover" else "uniform",
         split_seed=options.split_seed,
         generated_negatives=SPLITS if dataset.generated_negatives else (),
+        generated_triples=dataset.full.triples[dataset.generated],
     )
 
 

@@ -1,1 +1,1 @@
-"""Scores, errors and ranks of trained weights, at the highest precision."""
+"""The errors, ranks and bound terms of a trained model."""

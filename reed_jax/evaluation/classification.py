@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from reed_jax.data.records import Labelled
+from reed_jax.records import Labelled
 
 
 def _auc(margins: np.ndarray, labels: np.ndarray) -> float:

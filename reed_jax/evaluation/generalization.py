@@ -15,14 +15,14 @@ from reed_jax.bounds.margin import explicit_bound
 from reed_jax.bounds.order import log_order_term, log_simplified_term
 from reed_jax.bounds.tight import tight_bound
 from reed_jax.bounds.transductive import check_delta
-from reed_jax.data.records import Dataset
 from reed_jax.errors import DivergedError, InputError
-from reed_jax.evaluation.model import Model, check_vocabulary
-from reed_jax.evaluation.scorer import EDGE_CHUNK
 from reed_jax.models.leaves import Weights
+from reed_jax.models.losses import margin_errors
+from reed_jax.models.model import Model, check_vocabulary
 from reed_jax.models.network import Network
+from reed_jax.models.scorer import EDGE_CHUNK
 from reed_jax.precision import in_float64, widened
-from reed_jax.training.losses import margin_errors
+from reed_jax.records import Dataset
 
 
 def _rate(errors: np.ndarray) -> float:

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy import sparse
 
-from reed_jax.data.records import Dataset
 from reed_jax.errors import InputError
-from reed_jax.evaluation.model import Model, check_vocabulary
-from reed_jax.evaluation.scorer import Scorer
-from reed_jax.graph.pairs import distinct_pairs
 from reed_jax.models.decoders import End
+from reed_jax.models.model import Model, check_vocabulary
+from reed_jax.models.scorer import Scorer
+from reed_jax.ops.layouts import distinct_pairs
+from reed_jax.records import Dataset
 
 
 def _ranks(scorer: Scorer, facts: np.ndarray, known: np.ndarray, missing: End) -> np.ndarray:

@@ -1,37 +1,15 @@
-"""Per-relation decision thresholds."""
-
-from typing import Any, NamedTuple
+"""Fits each relation's decision threshold on validation triples."""
 
 import numpy as np
 from scipy import optimize, special
 
-from reed_jax.data.records import Labelled
+from reed_jax.models.model import Thresholds
+from reed_jax.records import Labelled
 
 # Precisions of the normal priors, in log odds: on the common slope and offset, and on how far a
 # relation's own slope and offset are from those.
 _COMMON, _OWN_SLOPE, _OWN_OFFSET = 0.01, 1.0, 0.25
 _LEAST_SLOPE = 1e-3
-
-
-class Thresholds(NamedTuple):
-    """A triple's score is slope (margin - cut), with its relation's slope and cut.
-
-    Fitted slopes make the score an estimate of the log odds, so that it compares across relations.
-    """
-
-    cuts: np.ndarray  # [relations]
-    slopes: np.ndarray  # [relations], above 0
-
-    @staticmethod
-    def zero(num_relations: int) -> "Thresholds":
-        return Thresholds(np.zeros(num_relations), np.ones(num_relations))
-
-    def apply(self, margins: Any, relations: Any) -> Any:
-        return self.slopes[relations] * (margins - self.cuts[relations])
-
-    def raised(self, offset: float) -> "Thresholds":
-        """Thresholds that give every triple `offset` less."""
-        return self._replace(cuts=self.cuts + offset / self.slopes)
 
 
 def fit_thresholds(margins: np.ndarray, valid: Labelled, num_relations: int) -> Thresholds:

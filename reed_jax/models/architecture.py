@@ -4,13 +4,13 @@ import dataclasses
 import math
 from typing import NamedTuple
 
-from reed_jax.config import Config
 from reed_jax.errors import InputError
 from reed_jax.models.decoders import Decoder, Distance, Semantic, Translational
 from reed_jax.models.leaves import Leaf
 from reed_jax.models.methods import DECODERS, ENCODERS
 from reed_jax.models.ramp import ACTIVATION_FUNCTIONS, Activations, Layer
 from reed_jax.models.spaces import Rows, Space
+from reed_jax.options.config import Config
 
 
 class Sizes(NamedTuple):

@@ -12,12 +12,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from reed_jax.graph.pairs import Pairs, Queries, pack_pairs, pack_triples, single_relation
 from reed_jax.models.family import Family
-from reed_jax.models.gathers import Products, take
 from reed_jax.models.leaves import Leaf, Params
 from reed_jax.models.norms import Bound, capped, capped_bound, safe_sqrt
 from reed_jax.models.structured import Identity
+from reed_jax.ops.layouts import Pairs, Queries, pack_pairs, pack_triples, single_relation
+from reed_jax.ops.rows import Products, take
 
 End = Literal["head", "tail"]
 _OTHER: dict[End, End] = {"head": "tail", "tail": "head"}

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from reed_jax.errors import InputError
-from reed_jax.graph.pairs import Pairs
-from reed_jax.models.gathers import Products, take, take_each
 from reed_jax.models.leaves import Leaf, Params
 from reed_jax.models.norms import Bound
+from reed_jax.ops.layouts import Pairs
+from reed_jax.ops.rows import Products, take, take_each
 
 
 def matmul(rows: Array | None, matrix: Array) -> Array:

@@ -3,10 +3,10 @@
 import flax.linen as nn
 from jax import Array
 
-from reed_jax.graph.pairs import pack_triples
 from reed_jax.models.leaves import Leaf, Params, Weights, init_leaf, init_rest
 from reed_jax.models.network import Network, all_representations, for_decoder
 from reed_jax.models.ramp import Representations
+from reed_jax.ops.layouts import pack_triples
 
 
 def _create(module: nn.Module, network: Network, leaves: list[Leaf]) -> Params:

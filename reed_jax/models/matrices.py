@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from reed_jax.graph.pairs import Pairs
 from reed_jax.models.family import Family, matmul
-from reed_jax.models.gathers import Products, row_times_matrix, take
 from reed_jax.models.leaves import Params
 from reed_jax.models.norms import Bound
+from reed_jax.ops.layouts import Pairs
+from reed_jax.ops.rows import Products, row_times_matrix, take
 
 
 class Dense(Family):

@@ -4,13 +4,13 @@ import dataclasses
 import math
 from collections.abc import Callable
 
-from reed_jax.config import DECODER_NAMES, ENCODER_NAMES
 from reed_jax.errors import InputError
 from reed_jax.models import matrices, structured
 from reed_jax.models.decoders import Distance
 from reed_jax.models.family import Family
 from reed_jax.models.ramp import Layer
 from reed_jax.models.spaces import Space, protocol_deviation
+from reed_jax.options.config import DECODER_NAMES, ENCODER_NAMES
 
 
 @dataclasses.dataclass(frozen=True)

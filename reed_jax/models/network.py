@@ -9,16 +9,16 @@ import jraph
 import numpy as np
 from jax import Array
 
-from reed_jax.config import Config
 from reed_jax.errors import InputError
-from reed_jax.graph.message import message_edges, message_graph
-from reed_jax.graph.pairs import pack_triples
 from reed_jax.models.architecture import Architecture, Sizes, build_architecture, resolve
 from reed_jax.models.decoders import Encoded
+from reed_jax.models.graphs import message_edges, message_graph
 from reed_jax.models.leaves import Params, Weights, init_leaf, init_rest
 from reed_jax.models.methods import ENCODERS
 from reed_jax.models.norms import capped
 from reed_jax.models.ramp import Representations, ramp_layer
+from reed_jax.ops.layouts import pack_triples
+from reed_jax.options.config import Config
 
 # Applied to the rows of H after the given number of layers; training passes dropout.
 Hook = Callable[[int, Array], Array]

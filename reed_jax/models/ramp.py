@@ -10,13 +10,13 @@ import jax.numpy as jnp
 import jraph
 from jax import Array
 
-from reed_jax.graph.message import Edges
-from reed_jax.graph.pairs import pack_pairs
 from reed_jax.models.family import Family, matmul
-from reed_jax.models.gathers import Products
+from reed_jax.models.graphs import Edges
 from reed_jax.models.leaves import Leaf, Params
 from reed_jax.models.matrices import Lookup
 from reed_jax.models.norms import capped
+from reed_jax.ops.layouts import pack_pairs
+from reed_jax.ops.rows import Products
 
 
 class Activation(NamedTuple):

@@ -3,11 +3,11 @@
 import dataclasses
 import math
 
-from reed_jax.config import Config
 from reed_jax.errors import InputError
 from reed_jax.models.family import Family
 from reed_jax.models.leaves import Leaf
 from reed_jax.models.matrices import Basis, Block, Dense, Lookup, Shared
+from reed_jax.options.config import Config
 
 
 @dataclasses.dataclass(frozen=True)

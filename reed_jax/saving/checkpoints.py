@@ -14,9 +14,9 @@ import safetensors
 import safetensors.numpy
 
 from reed_jax.errors import InputError
-from reed_jax.fitting.run import Run
-from reed_jax.options import flag
-from reed_jax.saving.atomic import replace_file
+from reed_jax.io.atomic import replace_file
+from reed_jax.options.declare import flag
+from reed_jax.training.run import Run
 from reed_jax.version import __version__
 
 _LOG = logging.getLogger("reed_jax")
@@ -52,10 +52,12 @@ def exclusive(folder: Path) -> Iterator[None]:
 class Checkpoints:
     """Saves `run` from time to time, with the data and options that it belongs to."""
 
-    def __init__(self, folder: Path, run: Run) -> None:
-        self._path, self._run, self._due = folder / CHECKPOINT, run, 0.0
+    def __init__(self, folder: Path, run: Run, fingerprint: str) -> None:
+        self._path = folder / CHECKPOINT
+        self._run = run
+        self._due = 0.0
         options = {flag(name): value for name, value in run.config.as_dict().items()}
-        self._identity = {"release": __version__, "data": run.dataset.fingerprint, **options}
+        self._identity = {"release": __version__, "data": fingerprint, **options}
 
     def _read(self) -> tuple[dict, dict[str, np.ndarray]] | None:
         if not self._path.exists():

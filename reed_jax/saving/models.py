@@ -10,15 +10,8 @@ import jax
 import numpy as np
 import safetensors.numpy
 
-from reed_jax.config import Config
-from reed_jax.data.records import Dataset, Labelled, Vocabulary
-from reed_jax.data.table import SPLITS
 from reed_jax.errors import InputError
-from reed_jax.evaluation.model import History, Model, check_vocabulary
-from reed_jax.evaluation.thresholds import Thresholds
-from reed_jax.models.leaves import Weights
-from reed_jax.models.network import Network, build_network
-from reed_jax.saving.atomic import (
+from reed_jax.io.atomic import (
     PathLike,
     as_path,
     header,
@@ -26,6 +19,11 @@ from reed_jax.saving.atomic import (
     read_versioned,
     staged_folder,
 )
+from reed_jax.models.leaves import Weights
+from reed_jax.models.model import History, Model, Thresholds, check_vocabulary
+from reed_jax.models.network import Network, build_network
+from reed_jax.options.config import Config
+from reed_jax.records import SPLITS, Dataset, Labelled, Vocabulary
 from reed_jax.saving.checkpoints import CHECKPOINT
 
 FORMAT_VERSION = 1
@@ -34,12 +32,6 @@ _PARTS = ("settings.json", "vocabulary.json", "weights.safetensors", "data.safet
 MODEL_FILES = (*_PARTS, MANIFEST)
 _FEATURES = ("entity_features", "relation_features")
 _PROVENANCE = ("name", "split", "split_seed", "generated_negatives")
-
-
-def sampled_rows(dataset: Dataset) -> np.ndarray:
-    """bool, for each row of `dataset.full`: a negative in a split that had them generated."""
-    sampled = dataset.generated_negatives
-    return np.concatenate([~getattr(dataset, s).labels & (s in sampled) for s in SPLITS])
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +46,7 @@ class Fitted:
     def of(model: Model, dataset: Dataset) -> "Fitted":
         """Pairs a model from `train` with its data."""
         check_vocabulary(model, dataset)
-        return Fitted(model, dataset, sampled_rows(dataset))
+        return Fitted(model, dataset, dataset.generated)
 
     def summary(self) -> dict[str, Any]:
         """Sizes, settings and how training went, ready for JSON."""
@@ -178,7 +170,8 @@ def _assemble(folder: Path, contents: list[bytes]) -> Fitted:
     parts: dict[str, Any] = {s: Labelled(data[f"{s}/triples"], data[f"{s}/labels"]) for s in SPLITS}
     origin = {k: tuple(v) if isinstance(v, list) else v for k, v in settings["data"].items()}
     fields: dict[str, Any] = origin | parts | features
-    dataset = Dataset(vocabulary=vocabulary, **fields)
+    generated = Labelled.join(list(parts.values())).triples[data["generated"]]
+    dataset = Dataset(vocabulary=vocabulary, generated_triples=generated, **fields)
     network = build_network(config, data["graph"], *map(len, vocabulary), **features)
     history = past._replace(losses=tuple(past.losses), checks=tuple((e, v) for e, v in past.checks))
     weights = _weights(arrays, network, folder)

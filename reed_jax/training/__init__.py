@@ -1,1 +1,1 @@
-"""Losses, weight normalization, batches and the compiled loop."""
+"""From a `Config` to a `Model`: batches, losses, the compiled loop and the run around it."""

@@ -13,14 +13,14 @@ from jax import Array
 
 from reed_jax.models.leaves import Params, Weights
 from reed_jax.models.network import init_weights
+from reed_jax.training.inputs import Batch, StaticOptions, TracedOptions, TrainingArrays
 from reed_jax.training.normalization import normalize_weights
 from reed_jax.training.objective import batch_loss
-from reed_jax.training.problem import Batch, Hyper, Problem, Recipe
 
 MAX_STEPS = 100  # in one call of `run_steps`
 _PRECISIONS = {"float32": "highest", "bfloat16": "BF16_BF16_F32"}
 
-Objective = Callable[[Params, Recipe, Problem, Hyper, Batch, Array], Array]
+Objective = Callable[[Params, StaticOptions, TrainingArrays, TracedOptions, Batch, Array], Array]
 
 
 class State(NamedTuple):
@@ -37,51 +37,57 @@ class State(NamedTuple):
 
 
 def _optimizer(
-    recipe: Recipe, problem: Problem, hyper: Hyper, rest: Params, step: Array | int
+    static: StaticOptions,
+    arrays: TrainingArrays,
+    traced: TracedOptions,
+    rest: Params,
+    step: Array | int,
 ) -> optax.GradientTransformation:
-    rate = hyper.learning_rate
-    if recipe.schedule == "cosine":
-        rate = rate * (1 + jnp.cos(jnp.pi * (step / hyper.steps).astype(rate.dtype))) / 2
-    shrink = 1 - rate * hyper.weight_decay
+    rate = traced.learning_rate
+    if static.schedule == "cosine":
+        rate = rate * (1 + jnp.cos(jnp.pi * (step / traced.steps).astype(rate.dtype))) / 2
+    shrink = 1 - rate * traced.weight_decay
     return optax.chain(
         optax.scale_by_adam(),
-        optax.add_decayed_weights(hyper.weight_decay) if recipe.decays else optax.identity(),
+        optax.add_decayed_weights(traced.weight_decay) if static.decays else optax.identity(),
         optax.scale(-rate),
-        normalize_weights(problem.network, rest, recipe.normalization, hyper.norm, shrink=shrink),
+        normalize_weights(arrays.network, rest, static.normalization, traced.norm, shrink=shrink),
     )
 
 
-def init_state(recipe: Recipe, problem: Problem, hyper: Hyper, weights: Weights | None) -> State:
+def init_state(
+    static: StaticOptions, arrays: TrainingArrays, traced: TracedOptions, weights: Weights | None
+) -> State:
     """Starts from `weights`, or from those that the seed draws."""
-    key = jax.random.fold_in(jax.random.key(hyper.seed), 0)
-    params, rest = weights or init_weights(problem.network, key)
-    return State(params, _optimizer(recipe, problem, hyper, rest, 0).init(params))
+    key = jax.random.fold_in(jax.random.key(traced.seed), 0)
+    params, rest = weights or init_weights(arrays.network, key)
+    return State(params, _optimizer(static, arrays, traced, rest, 0).init(params))
 
 
 def train_step(
-    recipe: Recipe,
-    problem: Problem,
-    hyper: Hyper,
+    static: StaticOptions,
+    arrays: TrainingArrays,
+    traced: TracedOptions,
     state: State,
     batch: Batch,
     objective: Objective = batch_loss,
 ) -> tuple[State, Array]:
     """One step of Adam, then weight normalization. Returns the loss before the step."""
-    key = jax.random.fold_in(jax.random.fold_in(jax.random.key(hyper.seed), 1), state.step)
-    with jax.default_matmul_precision(_PRECISIONS[recipe.products]):
+    key = jax.random.fold_in(jax.random.fold_in(jax.random.key(traced.seed), 1), state.step)
+    with jax.default_matmul_precision(_PRECISIONS[static.products]):
         loss, grads = jax.value_and_grad(objective)(
-            state.params, recipe, problem, hyper, batch, key
+            state.params, static, arrays, traced, batch, key
         )
-    optimizer = _optimizer(recipe, problem, hyper, state.weights.rest, state.step)
+    optimizer = _optimizer(static, arrays, traced, state.weights.rest, state.step)
     updates, moments = optimizer.update(grads, state.optimizer, state.params)
     return State(optax.apply_updates(state.params, updates), moments), loss  # type: ignore[arg-type]
 
 
 def run_steps(
-    recipe: Recipe,
+    static: StaticOptions,
     objective: Objective,
-    problem: Problem,
-    hyper: Hyper,
+    arrays: TrainingArrays,
+    traced: TracedOptions,
     state: State,
     batches: Batch,
     count: Array,
@@ -93,7 +99,7 @@ def run_steps(
 
     def body(index: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
         batch = jax.tree.map(lambda rows: rows[index], batches)
-        state, loss = train_step(recipe, problem, hyper, carry[0], batch, objective)
+        state, loss = train_step(static, arrays, traced, carry[0], batch, objective)
         return state, carry[1].at[index].set(loss)
 
     return jax.lax.fori_loop(0, count, body, (state, jnp.zeros(MAX_STEPS)))

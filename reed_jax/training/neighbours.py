@@ -6,12 +6,12 @@ import jraph
 import numpy as np
 from jax import Array
 
-from reed_jax.graph.message import Edges, as_graph
-from reed_jax.graph.pairs import pack_pairs
-from reed_jax.models.gathers import take
+from reed_jax.models.graphs import Edges, as_graph
 from reed_jax.models.leaves import Params
 from reed_jax.models.network import Hook, Network, input_representations, layer_outputs
 from reed_jax.models.ramp import Representations
+from reed_jax.ops.layouts import pack_pairs
+from reed_jax.ops.rows import take
 
 
 def edge_starts(network: Network) -> Array:

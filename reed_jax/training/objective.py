@@ -8,14 +8,14 @@ import optax
 from jax import Array
 
 from reed_jax.bounds.tight import log_gap_estimate
-from reed_jax.graph.pairs import pack_triples
 from reed_jax.models.decoders import Decoder, Encoded
 from reed_jax.models.leaves import Params
+from reed_jax.models.losses import cross_entropy, hinge
 from reed_jax.models.network import Hook, all_representations, for_decoder
-from reed_jax.training.losses import cross_entropy, hinge
+from reed_jax.ops.layouts import pack_triples
+from reed_jax.training.inputs import Batch, StaticOptions, TracedOptions, TrainingArrays
 from reed_jax.training.negatives import corrupt
 from reed_jax.training.neighbours import encode_sampled
-from reed_jax.training.problem import Batch, Hyper, Problem, Recipe
 
 
 def _select(array: Array, rows: Array | None) -> tuple[Array, Array]:
@@ -81,44 +81,49 @@ class Examples(NamedTuple):
 
 
 def draw_examples(
-    recipe: Recipe, problem: Problem, hyper: Hyper, batch: Batch, key: Array
+    static: StaticOptions, arrays: TrainingArrays, traced: TracedOptions, batch: Batch, key: Array
 ) -> Examples:
     """Weights the batch so that its loss is a mean over the labelled triples.
 
     A fact's negatives share `contrast_weight` times that fact's weight.
     """
-    triples, counted = _select(problem.triples, batch.labelled)
-    share = 1 / jnp.sum(counted, dtype=hyper.margin.dtype)
-    examples = Examples(triples, _select(problem.labels, batch.labelled)[0], counted * share)
-    if problem.facts is None:
+    triples, counted = _select(arrays.triples, batch.labelled)
+    share = 1 / jnp.sum(counted, dtype=traced.margin.dtype)
+    examples = Examples(triples, _select(arrays.labels, batch.labelled)[0], counted * share)
+    if arrays.facts is None:
         return examples
-    facts, counted = _select(problem.facts, batch.facts)
-    weights = counted * share * hyper.contrast_weight
-    if problem.sampler is not None:
-        how = (recipe.negatives, recipe.sampler, problem.network.architecture.num_entities)
-        negatives, usable = corrupt(key, problem.sampler, facts, *how)
+    facts, counted = _select(arrays.facts, batch.facts)
+    weights = counted * share * traced.contrast_weight
+    if arrays.sampler is not None:
+        how = (static.negatives, static.sampler, arrays.network.architecture.num_entities)
+        negatives, usable = corrupt(key, arrays.sampler, facts, *how)
         examples = examples._replace(negatives=negatives)
-        weights = usable * weights[:, None] / recipe.negatives
+        weights = usable * weights[:, None] / static.negatives
     return examples._replace(facts=facts, fact_weights=weights)
 
 
 def examples_loss(
-    params: Params, recipe: Recipe, problem: Problem, hyper: Hyper, examples: Examples, keys: Array
+    params: Params,
+    static: StaticOptions,
+    arrays: TrainingArrays,
+    traced: TracedOptions,
+    examples: Examples,
+    keys: Array,
 ) -> Array:
     """The weighted sum of the examples' losses, and the penalties.
 
     The first of two `keys` serves neighbour sampling or the bound penalty, and the second dropout.
     """
-    network, architecture = problem.network, problem.network.architecture
+    network, architecture = arrays.network, arrays.network.architecture
     triples, labels, weights, facts, fact_weights, negatives = examples
     decoder = architecture.decoder
     groups = [triples] if negatives is None else [triples, negatives.reshape(-1, 3)]
-    hook = _dropout(keys[1], hyper.dropout) if recipe.drops_out else None
-    if problem.starts is None:
+    hook = _dropout(keys[1], traced.dropout) if static.drops_out else None
+    if arrays.starts is None:
         layers = all_representations(network, params, hook=hook)
     else:
         roots = jnp.concatenate([group[:, end] for end in (0, 2) for group in groups])
-        sample = (problem.starts, roots, recipe.neighbours)
+        sample = (arrays.starts, roots, static.neighbours)
         layers, groups = (
             [encode_sampled(keys[0], network, params, *sample, hook)],
             _positions(groups),
@@ -128,32 +133,37 @@ def examples_loss(
     queries = [pack_triples(group, architecture.num_relations) for group in groups]
 
     def losses(margins: Array, labels: Array) -> Array:
-        if recipe.loss == "hinge":
-            return hinge(margins, labels, hyper.margin)
+        if static.loss == "hinge":
+            return hinge(margins, labels, traced.margin)
         return cross_entropy(margins, labels)
 
-    each = losses(decoder.margins(params, encoded, problem.layout or queries[0]), labels)
-    if recipe.cubes:
-        each += hyper.cubic_penalty * labels * _cubes(decoder, params, encoded, groups[0])
+    each = losses(decoder.margins(params, encoded, arrays.layout or queries[0]), labels)
+    if static.cubes:
+        each += traced.cubic_penalty * labels * _cubes(decoder, params, encoded, groups[0])
     total = jnp.sum(each * weights)
     if facts is not None and fact_weights is not None:
         false = jnp.zeros((), bool)
         if negatives is None:
             each = one_vs_all(decoder, params, encoded, facts)
-        elif problem.starts is None:
+        elif arrays.starts is None:
             each = losses(decoder.corrupted_margins(params, encoded, facts, negatives), false)
         else:  # each end of a negative has a sampled neighbourhood of its own
             each = losses(decoder.margins(params, encoded, queries[1]), false)
         total += jnp.sum(each.ravel() * fact_weights.ravel())
-    if problem.plan is not None:
-        log_gap = log_gap_estimate(keys[0], network, params, problem.plan, layers)
-        total += hyper.bound_penalty * log_gap
+    if arrays.plan is not None:
+        log_gap = log_gap_estimate(keys[0], network, params, arrays.plan, layers)
+        total += traced.bound_penalty * log_gap
     return total
 
 
 def batch_loss(
-    params: Params, recipe: Recipe, problem: Problem, hyper: Hyper, batch: Batch, key: Array
+    params: Params,
+    static: StaticOptions,
+    arrays: TrainingArrays,
+    traced: TracedOptions,
+    batch: Batch,
+    key: Array,
 ) -> Array:
     keys = jax.random.split(key, 3)
-    examples = draw_examples(recipe, problem, hyper, batch, keys[0])
-    return examples_loss(params, recipe, problem, hyper, examples, keys[1:])
+    examples = draw_examples(static, arrays, traced, batch, keys[0])
+    return examples_loss(params, static, arrays, traced, examples, keys[1:])

@@ -15,12 +15,12 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from reed_jax.graph.message import Spread, as_graph
-from reed_jax.graph.pairs import Pairs, pack_pairs
+from reed_jax.models.graphs import Spread, as_graph
 from reed_jax.models.leaves import Params
+from reed_jax.ops.layouts import Pairs, pack_pairs
+from reed_jax.training.inputs import Batch, StaticOptions, TracedOptions, TrainingArrays
 from reed_jax.training.objective import Examples, draw_examples, examples_loss
 from reed_jax.training.placement import placed
-from reed_jax.training.problem import Batch, Hyper, Problem, Recipe
 
 AXIS = "shards"
 _WHOLE, _ROWS = PartitionSpec(), PartitionSpec(AXIS)
@@ -40,7 +40,7 @@ def _padded(array: Any, multiple: int, numpy: Any = jnp) -> Any:
     return numpy.pad(array, [(0, -len(array) % multiple)] + [(0, 0)] * (array.ndim - 1))
 
 
-def shard_problem(problem: Problem, mesh: Mesh) -> Problem:
+def shard_arrays(arrays: TrainingArrays, mesh: Mesh) -> TrainingArrays:
     """Deals out the triples and the edges, padded with edges of weight 0.
 
     Neighbour sampling may ask for any edge, so it keeps the edge list whole on every device.
@@ -53,8 +53,8 @@ def shard_problem(problem: Problem, mesh: Mesh) -> Problem:
     def whole(tree: Any) -> Any:
         return placed(tree, NamedSharding(mesh, _WHOLE))
 
-    network, graph = problem.network, problem.network.graph
-    edges, deals_edges = graph.edges, problem.starts is None and len(graph.senders) > 0
+    network, graph = arrays.network, arrays.network.graph
+    edges, deals_edges = graph.edges, arrays.starts is None and len(graph.senders) > 0
     columns = (edges.weights, graph.senders, edges.sources.relations, edges.rows, graph.receivers)
     weights, senders, relations, rows, receivers = (dealt if deals_edges else whole)(columns)
     edges = edges._replace(
@@ -66,14 +66,14 @@ def shard_problem(problem: Problem, mesh: Mesh) -> Problem:
     )
     graph = jraph.GraphsTuple(None, edges, receivers, senders, None, None, None)
     network = whole(network.replace(graph=None)).replace(graph=graph)
-    triples, labels, facts = dealt((problem.triples, problem.labels, problem.facts))
-    sampler, starts = whole((problem.sampler, problem.starts))
-    return Problem(network, triples, labels, None, facts, sampler, starts, None)
+    triples, labels, facts = dealt((arrays.triples, arrays.labels, arrays.facts))
+    sampler, starts = whole((arrays.sampler, arrays.starts))
+    return TrainingArrays(network, triples, labels, None, facts, sampler, starts, None)
 
 
 @dataclasses.dataclass(frozen=True)
 class ShardedLoss:
-    """`batch_loss` on a problem from `shard_problem`."""
+    """`batch_loss` on a arrays from `shard_arrays`."""
 
     mesh: Mesh
     num_triples: int  # before padding
@@ -82,30 +82,30 @@ class ShardedLoss:
     def __call__(
         self,
         params: Params,
-        recipe: Recipe,
-        problem: Problem,
-        hyper: Hyper,
+        static: StaticOptions,
+        arrays: TrainingArrays,
+        traced: TracedOptions,
         batch: Batch,
         key: Array,
     ) -> Array:
-        keys, network = jax.random.split(key, 3), problem.network
+        keys, network = jax.random.split(key, 3), arrays.network
         if batch.labelled is None:
             batch = Batch(jnp.arange(self.num_triples), jnp.arange(self.num_facts))
-        examples = draw_examples(recipe, problem, hyper, batch, keys[0])
+        examples = draw_examples(static, arrays, traced, batch, keys[0])
         examples = jax.tree.map(lambda x: _padded(x, self.mesh.size), examples)
         graph, architecture = network.graph, network.architecture
         columns = (graph.edges._replace(row_relations=None), graph.receivers)
         shared = (
             params,
-            hyper,
+            traced,
             keys[1:],
             graph.edges.row_relations,
-            problem.starts,
+            arrays.starts,
             network.replace(graph=None),
         )
 
         def share(shared: Any, columns: Any, examples: Examples) -> Array:
-            (params, hyper, keys, row_relations, starts, network), (edges, receivers) = (
+            (params, traced, keys, row_relations, starts, network), (edges, receivers) = (
                 shared,
                 columns,
             )
@@ -116,8 +116,8 @@ class ShardedLoss:
                 edges = edges._replace(sources=sources)
             edges = edges._replace(row_relations=row_relations)
             network = network.replace(graph=as_graph(edges, receivers, architecture.num_entities))
-            local = problem._replace(network=network, starts=starts)
-            return examples_loss(params, recipe, local, hyper, examples, keys)[None]
+            local = arrays._replace(network=network, starts=starts)
+            return examples_loss(params, static, local, traced, examples, keys)[None]
 
         specs = (_WHOLE, _ROWS if graph.edges.spread else _WHOLE, _ROWS)
         run = jax.shard_map(share, mesh=self.mesh, in_specs=specs, out_specs=_ROWS, check_vma=False)

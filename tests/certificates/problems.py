@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.cheap_learners import Voter, synthetic_pool
 from reed_jax import certify_pool
-from reed_jax.certify_options import CertifyOptions
+from reed_jax.options.certificate import CertifyOptions
 
 SIZE = 900
 LABELLED, UNSEEN = map(

@@ -7,7 +7,7 @@ from scipy import stats
 from benchmarks.cheap_learners import synthetic_pool
 from reed_jax.certificates.acceptance import accept, thresholds
 from reed_jax.certificates.split import whole_pool
-from reed_jax.data.records import Labelled
+from reed_jax.records import Labelled
 from tests.certificates.problems import LABELLED, UNSEEN, Spy, certify
 
 

@@ -9,8 +9,8 @@ from scipy import stats
 
 from benchmarks.cheap_learners import Table, Voter, synthetic_pool
 from reed_jax.certificates.split import default_holdout_share, hold_out, whole_pool
-from reed_jax.data.records import Labelled
 from reed_jax.errors import InputError
+from reed_jax.records import Labelled
 from tests.certificates.problems import LABELLED, METHODS, SIZE, UNSEEN, Spy, certify
 
 

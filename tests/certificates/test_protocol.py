@@ -11,8 +11,8 @@ from reed_jax.bounds.holdout import max_unseen_errors
 from reed_jax.bounds.transductive import divergence, log_exact_constant
 from reed_jax.certificates import Gaussian, Posterior
 from reed_jax.certificates.one_draw import draw
-from reed_jax.data.records import Labelled
 from reed_jax.errors import DivergedError, InputError
+from reed_jax.records import Labelled
 from tests.certificates.problems import LABELLED, METHODS, SIZE, UNSEEN, Spy, certify
 
 

@@ -177,5 +177,5 @@ def test_unusable_data(rows, options, message):
 
 
 def test_options_import_nothing_heavy():
-    code = "import sys, reed_jax.data_options; print({'numpy', 'pandas', 'jax'} & set(sys.modules))"
+    code = "import sys, reed_jax.options.data; print({'numpy', 'pandas', 'jax'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -7,7 +7,14 @@ import threading
 
 import pytest
 
-from reed_jax.data import KNOWN_NAMES, known_name, load_dataset, named, read_triples, write_table
+from reed_jax.data import (
+    KNOWN_NAMES,
+    known_datasets,
+    known_name,
+    load_dataset,
+    read_triples,
+    write_table,
+)
 from reed_jax.errors import InputError
 from tests.data.test_folders import AUTHORS, folder_of
 
@@ -42,8 +49,10 @@ def served(tmp_path, monkeypatch):
     handler = functools.partial(Handler, directory=tmp_path)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setattr(named, "ADDRESSES", {"reed": f"http://127.0.0.1:{server.server_port}"})
-        monkeypatch.setattr(named, "CHECKSUMS", sums)
+        monkeypatch.setattr(
+            known_datasets, "ADDRESSES", {"reed": f"http://127.0.0.1:{server.server_port}"}
+        )
+        monkeypatch.setattr(known_datasets, "CHECKSUMS", sums)
         monkeypatch.setenv("REED_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield folder, requests
@@ -77,7 +86,7 @@ def test_every_name_asks_for_files_of_its_own(name, tmp_path, monkeypatch):
     asked = []
     monkeypatch.setenv("REED_CACHE", str(tmp_path))
     monkeypatch.setattr("pooch.retrieve", lambda *call: asked.append(call))
-    place = named.locate(name)
+    place = known_datasets.locate(name)
     assert len(asked) in (1, 5, 8, 10)
     for address, _, file, folder in asked:
         assert place in (folder, folder / file)

@@ -7,8 +7,9 @@ import lzma
 
 import pytest
 
-from reed_jax.data import limits, load_dataset, read_triples
+from reed_jax.data import load_dataset, read_triples
 from reed_jax.errors import InputError
+from reed_jax.io import limits
 from tests.data.samples import FACTS, HEADER, ROWS, rows_of, spelt, text, write
 
 TABLE = [HEADER, *spelt()]

@@ -13,7 +13,7 @@ import numpy as np
 import reed_jax
 from experiments.runner import join_hosts
 from reed_jax import Config, cli
-from reed_jax.fitting.training import start_run
+from reed_jax.training.train import start_run
 from tests import small
 from tests.training.test_lowering import lowered
 
@@ -54,8 +54,8 @@ def sharded_batches():
     run = start_run(DATA, SAMPLED, jax.devices())
     for array in (
         run.state.params["entities"],
-        run.problem.triples,
-        run.problem.network.graph.senders,
+        run.arrays.triples,
+        run.arrays.network.graph.senders,
     ):
         assert array.addressable_shards[0].data.size * jax.device_count() == array.size
     run.restore(run.snapshot())
@@ -80,20 +80,20 @@ def sharded_neighbourhoods():
 
 
 def lowers():
-    from reed_jax.fitting.stacking import _stacked_steps
     from reed_jax.training.loop import run_steps
+    from reed_jax.training.stacking import _stacked_steps
 
     run = start_run(DATA, SAMPLED, jax.devices())
-    arguments = (run.problem, run.hyper, run.state, *run.next_work())
+    arguments = (run.arrays, run.traced, run.state, *run.next_work())
     assert "all_reduce" in lowered(
-        lambda *xs: run_steps(run.recipe, run.objective, *xs), *arguments
+        lambda *xs: run_steps(run.static, run.objective, *xs), *arguments
     )
     run, mesh = start_run(DATA, SAMPLED), jax.sharding.Mesh(np.array(jax.devices()), ("runs",))
     batches, count = run.next_work()
-    each = (run.problem.network.graph.edges.weights, run.hyper, run.state, batches)
+    each = (run.arrays.network.graph.edges.weights, run.traced, run.state, batches)
     each = jax.tree.map(lambda x: np.stack([x] * 8), each)
     assert "while" in lowered(
-        lambda *xs: _stacked_steps(run.recipe, mesh, *xs), run.problem, count, *each
+        lambda *xs: _stacked_steps(run.static, mesh, *xs), run.arrays, count, *each
     )
 
 

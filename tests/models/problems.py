@@ -7,10 +7,10 @@ import jax
 import numpy as np
 
 from reed_jax import Config, Network, Weights, build_network
-from reed_jax.graph.pairs import bucket_triples
 from reed_jax.models.decoders import Distance
 from reed_jax.models.matrices import Lookup
 from reed_jax.models.network import all_representations, for_decoder
+from reed_jax.ops.layouts import bucket_triples
 from reed_jax.precision import in_float64
 
 ENCODERS = ("r-gcn", "wgcn", "compgcn-sub", "compgcn-mult", "compgcn-corr")

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import reed_jax
-from reed_jax import config
-from reed_jax.graph.pairs import pack_triples
 from reed_jax.models import methods
 from reed_jax.models.network import for_decoder
+from reed_jax.ops.layouts import pack_triples
+from reed_jax.options import config
 from tests.models.problems import (
     DECODERS,
     ENCODERS,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from reed_jax import Config, InputError, build_network
-from reed_jax.graph.message import message_graph
+from reed_jax.models.graphs import message_graph
 from tests.models.problems import FACTS, FEATURES, network_of
 
 FEATURED = {"features": tuple(FEATURES)}

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import reed_jax
-from reed_jax import config, extend
+from reed_jax import extend
 from reed_jax.models import methods
+from reed_jax.options import config
 from tests.models.generic import check_decoder, check_encoder, diffusion
 from tests.models.problems import TRIPLES, close, network_of, outputs, weights_of
 

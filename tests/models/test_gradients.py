@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import reed_jax
-from reed_jax.graph.pairs import bucket_triples
 from reed_jax.models.network import for_decoder
+from reed_jax.ops.layouts import bucket_triples
 from tests.models.problems import weights_of
 
 

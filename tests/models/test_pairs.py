@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reed_jax.graph.pairs import bucket_pairs, pack_pairs
+from reed_jax.ops.layouts import bucket_pairs, pack_pairs
 
 seeds, skews = st.integers(0, 2**32), st.sampled_from([0.02, 0.3, 50.0])
 packed = jax.jit(pack_pairs, static_argnums=2)

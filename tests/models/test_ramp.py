@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from reed_jax.config import AGGREGATORS
-from reed_jax.graph.message import message_edges, message_graph
+from reed_jax.models.graphs import message_edges, message_graph
+from reed_jax.options.config import AGGREGATORS
 from tests.models.generic import check_decoder, check_encoder, diffusion, unit
 from tests.models.problems import (
     DIM,

@@ -8,10 +8,10 @@ import pytest
 
 import reed_jax
 from reed_jax import Config
-from reed_jax.fitting.run import plan_model
+from reed_jax.training.inputs import StaticOptions, TracedOptions, batch_stream, training_arrays
 from reed_jax.training.loop import init_state, next_batches, run_steps
 from reed_jax.training.objective import batch_loss
-from reed_jax.training.problem import Hyper, Recipe, batch_stream, build_problem
+from reed_jax.training.run import untrained_model
 from tests import small
 
 DATA = small.dataset()
@@ -44,16 +44,16 @@ def lowered(function, *arguments):
     ids=lambda options: options["decoder"],
 )
 def test_the_training_step_lowers(options):
-    config, _, network = plan_model(DATA, Config(dim=4, **options))
-    problem, recipe, hyper = (
-        build_problem(network, config, DATA.train),
-        Recipe.of(config),
-        Hyper.of(config),
+    config, _, network = untrained_model(DATA, Config(dim=4, **options))
+    arrays, static, traced = (
+        training_arrays(network, config, DATA.train),
+        StaticOptions.of(config),
+        TracedOptions.of(config),
     )
-    state = jax.eval_shape(lambda: init_state(recipe, problem, hyper, None))
+    state = jax.eval_shape(lambda: init_state(static, arrays, traced, None))
     batches = next_batches(batch_stream(DATA.train, config, 0), 1)
     text = lowered(
-        functools.partial(run_steps, recipe, batch_loss), problem, hyper, state, batches, 1
+        functools.partial(run_steps, static, batch_loss), arrays, traced, state, batches, 1
     )
     assert "stablehlo.while" in text
     assert ("bf16" in text) == (config.products == "bfloat16")

@@ -12,11 +12,17 @@ from scipy import special
 import reed_jax
 from reed_jax import Config, Weights
 from reed_jax.models.leaves import squared_norms
-from reed_jax.training.losses import margin_errors
+from reed_jax.models.losses import margin_errors
+from reed_jax.training.inputs import (
+    Batch,
+    StaticOptions,
+    TracedOptions,
+    batch_stream,
+    training_arrays,
+)
 from reed_jax.training.negatives import build_sampler, corrupt
 from reed_jax.training.neighbours import edge_starts, encode_sampled
 from reed_jax.training.objective import _dropout, batch_loss
-from reed_jax.training.problem import Batch, Hyper, Recipe, batch_stream, build_problem
 from tests import small
 
 TRAIN = small.dataset().train
@@ -110,7 +116,7 @@ def test_negatives_are_corruptions_and_never_excluded_triples(kind):
 def test_a_batch_loss_equals_the_sum_written_out(options):
     network, weights = small.model(layers=0, decoder="transr")
     config = Config(batches=7, contrast_weight=0.3, margin=0.2, **options)
-    problem = build_problem(network, config, TRAIN)
+    arrays = training_arrays(network, config, TRAIN)
     batch = list(itertools.islice(batch_stream(TRAIN, config, 0), 7))[-1]
     assert -1 in batch.labelled
     every = np.stack(np.indices((small.ENTITIES, small.RELATIONS, small.ENTITIES)), axis=-1)
@@ -124,7 +130,7 @@ def test_a_batch_loss_equals_the_sum_written_out(options):
     )
     if config.negatives:
         facts, key = TRAIN.positives[np.maximum(batch.facts, 0)], jax.random.split(KEY, 3)[0]
-        fresh, usable = corrupt(key, problem.sampler, facts, 3, "uniform", small.ENTITIES)
+        fresh, usable = corrupt(key, arrays.sampler, facts, 3, "uniform", small.ENTITIES)
         each = np.log1p(np.exp(table[*np.asarray(fresh).transpose(2, 0, 1)])) * usable
         total += 0.3 * each[batch.facts >= 0].sum() / 3
     if config.loss == "one-vs-all":
@@ -134,7 +140,7 @@ def test_a_batch_loss_equals_the_sum_written_out(options):
                 * (special.log_softmax(table[h, r])[t] + special.log_softmax(table[:, r, t])[h])
                 / 2
             )
-    arguments = (Recipe.of(config), problem, Hyper.of(config), batch, KEY)
+    arguments = (StaticOptions.of(config), arrays, TracedOptions.of(config), batch, KEY)
     actual = jax.jit(batch_loss, static_argnums=1)(weights.params, *arguments)
     np.testing.assert_allclose(actual, total / len(labels), rtol=1e-4)
 
@@ -163,7 +169,11 @@ def test_a_sampled_batch_scores_the_right_triples():
     losses = []
     for neighbours in (0, 2):
         config = Config(negatives=2, neighbours=neighbours)
-        arguments = (Recipe.of(config), build_problem(network, config, TRAIN), Hyper.of(config))
+        arguments = (
+            StaticOptions.of(config),
+            training_arrays(network, config, TRAIN),
+            TracedOptions.of(config),
+        )
         losses.append(
             jax.jit(batch_loss, static_argnums=1)(
                 weights.params, *arguments, Batch(None, None), KEY

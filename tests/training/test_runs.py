@@ -9,9 +9,9 @@ import pytest
 import reed_jax
 from reed_jax import Config
 from reed_jax.evaluation.ranking import filtered_ranks
-from reed_jax.evaluation.scorer import Scorer
 from reed_jax.evaluation.thresholds import fit_thresholds
-from reed_jax.fitting.training import start_run
+from reed_jax.models.scorer import Scorer
+from reed_jax.training.train import start_run
 from tests import small
 
 DATA = small.dataset()

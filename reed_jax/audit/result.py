@@ -1,0 +1,103 @@
+"""The result of `certify`, in words, as JSON and as a folder."""
+
+import dataclasses
+from typing import Any
+
+import pandas as pd
+
+from reed_jax.audit.draws import Draw
+from reed_jax.certificates.records import Acceptance, Certificate
+from reed_jax.io.atomic import PathLike, header, json_bytes, staged_folder
+from reed_jax.io.writing import write_table
+from reed_jax.saving.models import MODEL_FILES, Fitted, save_model
+
+FORMAT_VERSION = 1
+_ACCEPTED = {True: "accepted.csv", False: "accepted-not-certified.csv"}
+AUDIT_OUTPUTS = (
+    *(f"model/{name}" for name in MODEL_FILES),
+    *("verdicts.csv", *_ACCEPTED.values(), "certificate.txt", "certificate.json"),
+)
+_NOTES = {
+    "duplicates": "Merged {:,} rows that repeat another candidate.",
+    "labels_not_drawn": "Ignored {:,} labelled rows that were not drawn. Those that are candidates "
+    "get a verdict like any other.",
+    "known_left_out": "{:,} candidates are in the graph, and were left out before the draw.",
+    "known_in_pool": "{:,} candidates are also in the graph. They were not trained on as known "
+    "facts, and the column `known` marks them. `reed sample --graph` leaves such triples out.",
+}
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Audit:
+    """Verdicts on the unlabelled candidates, and what is certified about them."""
+
+    certificate: Certificate
+    acceptance: Acceptance | None  # None if `precision` was
+    verdicts: pd.DataFrame  # head, relation, tail, score, verdict, accepted, known
+    fitted: Fitted
+    draw: Draw | None
+    counts: dict[str, int]
+
+    @property
+    def is_guarantee(self) -> bool:
+        return self.certificate.is_guarantee
+
+    @property
+    def certified_unseen_error(self) -> float | None:
+        """The bound on the share of wrong verdicts. None unless it is a guarantee."""
+        return self.certificate.bound if self.is_guarantee else None
+
+    @property
+    def certified_precision(self) -> float | None:
+        """The bound on the share of accepted triples that are true. None unless a guarantee."""
+        return self.acceptance.precision if self.acceptance and self.is_guarantee else None
+
+    @property
+    def accepted(self) -> pd.DataFrame:
+        return self.verdicts[self.verdicts["accepted"]].drop(columns=["verdict", "accepted"])
+
+    @property
+    def notes(self) -> list[str]:
+        return [text.format(self.counts[k]) for k, text in _NOTES.items() if self.counts[k]]
+
+    def explain(self) -> str:
+        """The audit in plain words."""
+        counts = self.counts
+        opening = (
+            f"{counts['labelled']:,} of {counts['candidates']:,} candidates are labelled, and "
+            f"{counts['known_facts']:,} other triples were known beforehand."
+        )
+        claims = [claim.explain() for claim in (self.certificate, self.acceptance) if claim]
+        return "\n\n".join(["\n".join([opening, *self.notes]), *claims])
+
+    def as_dict(self) -> dict[str, Any]:
+        """Everything but the verdicts and the model, ready for JSON."""
+        draw = self.draw
+        return {
+            "is_guarantee": self.is_guarantee,
+            "certified_unseen_error": self.certified_unseen_error,
+            "certified_precision": self.certified_precision,
+            "delta": self.certificate.delta,
+            "objections": list(self.certificate.objections),
+            "notes": self.notes,
+            **self.counts,
+            "accepted": len(self.accepted),
+            "draw": draw and {"pool_sha256": draw.pool_sha256, "seed": draw.seed},
+            "certificate": self.certificate.as_dict(),
+            "acceptance": self.acceptance and self.acceptance.as_dict(),
+            "config": self.fitted.model.config.as_dict(),
+        }
+
+    def save(self, out: PathLike, *, overwrite: bool = False) -> None:
+        """An accepted set without a guarantee says so in its file's name, which travels with it."""
+        with staged_folder(out, AUDIT_OUTPUTS, overwrite=overwrite) as draft:
+            save_model(self.fitted, draft / "model")
+            write_table(self.verdicts, draft / "verdicts.csv")
+            if self.acceptance:
+                write_table(self.accepted, draft / _ACCEPTED[self.is_guarantee])
+            (draft / "certificate.txt").write_text(self.explain() + "\n", encoding="utf-8")
+            content = header("audit", FORMAT_VERSION) | self.as_dict()
+            (draft / "certificate.json").write_bytes(json_bytes(content))
+
+    def __repr__(self) -> str:
+        return self.explain()

@@ -1,1 +1,0 @@
-"""From a data set and options to a trained model."""

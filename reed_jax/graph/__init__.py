@@ -1,1 +1,0 @@
-"""The message graph and the relation-grouped layout of (entity, relation) pairs."""

@@ -1,0 +1,190 @@
+"""Splits delimited text into cells, having worked out its delimiter and quoting."""
+
+import collections
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reed_jax.errors import InputError
+from reed_jax.io import limits
+from reed_jax.io.cells import Block, blocks_of
+from reed_jax.io.headers import names_a_triple
+from reed_jax.io.text import Text
+from reed_jax.io.triple_table import TEXT, Reading
+from reed_jax.options.data import ReadOptions
+
+_DELIMITERS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+_NAMES = {character: name for name, character in _DELIMITERS.items()}
+_SAMPLE_LINES = 500
+_QUOTED = r'"(?:[^"]|"")*+"'
+
+
+class _Dialect(NamedTuple):
+    delimiter: str
+    quotes: bool
+    padded: bool
+    # Quotes were asked for or are everywhere, so a cell that spans lines is meant to.
+    deliberate: bool
+
+
+def read_delimited(path: Path, reading: Reading, options: ReadOptions) -> Iterator[Block]:
+    """Fills in `reading` at once, and returns the rows lazily."""
+    text = Text(path, reading, options.encoding, options.skip_lines)
+    filled = (line.rstrip("\r\n") for line in io.StringIO(text.start, newline="") if line.strip())
+    sample = list(itertools.islice(filled, _SAMPLE_LINES))
+    delimiter = _given_delimiter(options.delimiter) or _guess_delimiter(sample, reading)
+    all_quoted = any(line.count(f'"{delimiter}"') >= 2 for line in sample)
+    quotes = options.quotes
+    if quotes is None:
+        quotes = _guess_quotes(text.quoted, delimiter, all_quoted, reading)
+    padded = options.trim
+    if padded is None:
+        padded = not (quotes and all_quoted) and _is_padded(sample, delimiter)
+        if padded:
+            reading.notes.append("Removed the spaces that pad its cells; --no-trim keeps them.")
+    reading.how |= {"delimiter": _NAMES.get(delimiter, delimiter), "quotes": quotes, "trim": padded}
+    dialect = _Dialect(delimiter, quotes, padded, all_quoted or bool(options.quotes))
+    return _quoted_blocks(text, dialect, reading) if quotes else _plain_blocks(text, delimiter)
+
+
+def _given_delimiter(word: str | None) -> str | None:
+    if word is None:
+        return None
+    delimiter = _DELIMITERS.get(word.lower(), word.replace("\\t", "\t"))
+    if len(delimiter) != 1 or delimiter in '"\r\n':
+        raise InputError(
+            f"--delimiter cannot be {word!r}. Give one character, or {', '.join(_DELIMITERS)}."
+        )
+    return delimiter
+
+
+def _roughly_split(sample: list[str], delimiter: str) -> list[list[str]]:
+    """Each line on its own, with delimiters inside quoted cells masked."""
+    quoted = re.compile(rf"(?<![^\s,;|]){_QUOTED}(?![^\s,;|])")
+    masked = (quoted.sub(lambda m: re.sub(r"\W", "_", m[0]), line) for line in sample)
+    return [line.split(None if delimiter == " " else delimiter) for line in masked]
+
+
+def _guess_delimiter(sample: list[str], reading: Reading) -> str:
+    """The one that reveals a header, or else the one that gives most lines the same 3+ cells."""
+    rows = {d: _roughly_split(sample, d) for d in _NAMES}
+    if 2 * sum(len(row) >= 3 for row in rows["\t"]) > len(sample):
+        return "\t"
+    marks = [d for d in _NAMES if d != " "]
+    for delimiter in marks:
+        if any(map(names_a_triple, rows[delimiter][:20])):
+            return delimiter
+    agreeing = {}
+    for delimiter, split in rows.items():
+        widths = collections.Counter(len(row) for row in split if len(row) >= 3)
+        agreeing[delimiter] = max(widths.values(), default=0)
+    present = {d: sum(len(row) > 1 for row in rows[d]) for d in marks}
+    mixed = all(len(row) == 3 for row in rows[" "]) and 0 < present["\t"] < len(sample)
+    if mixed or agreeing[" "] > max(present.values()):
+        return " "
+    best, second = sorted(marks, key=lambda d: (agreeing[d], present[d]), reverse=True)[:2]
+    if agreeing[best] == agreeing[second] > 0 and best != "\t":
+        raise InputError(
+            f"{reading.source}: both {_NAMES[best]} and {_NAMES[second]} divide its lines into"
+            " triples. Choose one with --delimiter."
+        )
+    return best
+
+
+def _guess_quotes(sample: str, delimiter: str, all_quoted: bool, reading: Reading) -> bool:
+    """CSV always has quoting. Other files have it if their quotes are well formed and needed."""
+    if not sample or delimiter in ",;":
+        return bool(sample)
+    inside = rf"[^\r\n{re.escape(delimiter)}]"
+    cell = re.compile(rf"(?<!{inside}){_QUOTED}(?!{inside})")
+    sample = sample[: sample.rfind("\n") + 1 or None] if len(sample) == Text.SAMPLE else sample
+    quoted = cell.findall(sample)
+    needs = re.compile(rf'[",;\r\n{re.escape(delimiter)}]')
+    needed = all_quoted or any(needs.search(text[1:-1]) or text == '""' for text in quoted)
+    if needed and '"' not in cell.sub("", sample):
+        return True
+    if quoted:
+        reading.notes.append(f"Kept the quotes in names like {quoted[0]}; --quotes removes them.")
+    return False
+
+
+def _is_padded(sample: list[str], delimiter: str) -> bool:
+    """Spaces at nearly every delimiter, line start or line end are layout, not parts of names."""
+    rows = [row for row in _roughly_split(sample, delimiter) if len(row) >= 3]
+    rows = rows[1:] or rows  # a header may be typed differently
+
+    def spaced(left: str, right: str) -> bool:
+        return left[-1:].isspace() or right[:1].isspace()
+
+    around = sum(spaced(*row[:2]) and spaced(*row[1:3]) for row in rows)
+    before = sum(spaced("", row[0]) for row in rows)
+    after = sum(spaced(row[-1], "") for row in rows)
+    return around > 0.8 * len(rows) or max(before, after) > max(0.8 * len(rows), 1)
+
+
+def _plain_blocks(text: Text, delimiter: str) -> Iterator[Block]:
+    """Without quoting a line is a row, and Arrow can split a whole block at once."""
+    for first, block in text.blocks():
+        if "\r" in block:
+            block = block.replace("\r\n", "\n").replace("\r", "\n")
+        lines = pc.split_pattern(pa.array([block], TEXT), "\n").flatten()
+        if delimiter == " ":
+            cells = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
+        else:
+            cells = pc.split_pattern(lines, delimiter)
+        yield Block(cells, np.arange(first, first + len(lines)))
+
+
+def _quoted_blocks(text: Text, dialect: _Dialect, reading: Reading) -> Iterator[Block]:
+    blocks = blocks_of(_quoted_rows(text, dialect, reading))
+    while True:
+        # The limit on a cell is global, so it is changed only while a block is parsed.
+        usual = csv.field_size_limit(limits.MAX_LINE)
+        try:
+            block = next(blocks, None)
+        finally:
+            csv.field_size_limit(usual)
+        if block is None:
+            return
+        yield block
+
+
+def _quoted_rows(
+    text: Text, dialect: _Dialect, reading: Reading
+) -> Iterator[tuple[int, list[str]]]:
+    delimiter, lines = dialect.delimiter, text.lines()
+    if dialect.padded:  # csv allows spaces before an opening quote, but not after a closing one
+        closing = re.compile(rf"({_QUOTED})(?: +(?=[\r\n{re.escape(delimiter)}]|$))?")
+        lines = (closing.sub(r"\1", line) for line in lines)
+    skip = dialect.padded or delimiter == " "
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=skip, strict=True)
+    line = text.skipped + 1
+    try:
+        for cells in reader:
+            end = text.skipped + reader.line_num
+            if end > line and not dialect.deliberate:
+                _check_span(cells, delimiter, end - line, reading.at(line))
+            yield line, cells
+            line = end + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{reading.at(line)}: a double quote is unmatched or misplaced ({error}). Correct it"
+            " or, if quotes belong to the names, give --no-quotes."
+        ) from error
+
+
+def _check_span(cells: list[str], delimiter: str, breaks: int, place: str) -> None:
+    """Two stray quotes look like one long cell, and would swallow the rows between them."""
+    if "".join(cells).count(delimiter) >= max(len(cells) - 1, 2) * breaks:
+        raise InputError(
+            f"{place}: a quoted cell runs over {breaks + 1} lines that look like rows. Give"
+            " --no-quotes if quotes belong to the names, or --quotes if it is one cell."
+        )

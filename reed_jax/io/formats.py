@@ -1,0 +1,96 @@
+"""Reads one file, or one table in memory, whatever its format."""
+
+import importlib.util
+import itertools
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reed_jax.errors import InputError
+from reed_jax.io.cells import blocks_of
+from reed_jax.io.delimited import read_delimited
+from reed_jax.io.frames import frame_blocks, has_names, parquet_blocks, row_blocks
+from reed_jax.io.headers import is_spelt_out, names_a_triple
+from reed_jax.io.parsing import read_cells
+from reed_jax.io.text import Text
+from reed_jax.io.triple_table import Reading, TripleTable
+from reed_jax.options.data import ReadOptions
+
+_BY_MAGIC = {b"PK\x03\x04": "xlsx", b"PAR1": "parquet"}
+_BY_SUFFIX = {"nt": "n-triples", "ntriples": "n-triples", "ttl": "turtle", "parquet": "parquet"}
+_UNREAD = ("xls", "ods", "json", "jsonl", "jsonld", "xml", "rdf", "owl", "nq", "npy", "pkl")
+
+
+def _format(path: Path) -> str:
+    """Binary formats are told by content, since people rename files; RDF by its suffix."""
+    if not path.is_file():
+        raise InputError(f"{path} is a pipe or a device. Save its content to a file first.")
+    with path.open("rb") as file:
+        magic = file.read(64)
+    suffixes = [s for s in path.name.lower().split(".")[1:] if s not in ("gz", "bz2", "xz")]
+    suffix = suffixes[-1] if suffixes else ""
+    if magic[:4] in _BY_MAGIC and b"\0" in magic and suffix != "ods":
+        return _BY_MAGIC[magic[:4]]
+    if suffix in _UNREAD:
+        raise InputError(
+            f"{path}: .{suffix} files are not supported. Save it as CSV, TSV, xlsx, Parquet,"
+            " N-Triples or Turtle."
+        )
+    return _BY_SUFFIX.get(suffix, "text")
+
+
+def read_file(path: Path, options: ReadOptions) -> TripleTable:
+    reading = Reading(str(path), _format(path))
+    if reading.format == "text":
+        return read_cells(read_delimited(path, reading, options), reading, options)
+    if reading.format == "parquet":
+        return read_cells(parquet_blocks(path), reading, options.replace(header=True))
+    if reading.format == "xlsx":
+        from reed_jax.io.workbooks import workbook_blocks
+
+        return read_cells(workbook_blocks(path, reading, options), reading, options)
+    return _read_rdf(path, reading, options)
+
+
+def _read_rdf(path: Path, reading: Reading, options: ReadOptions) -> TripleTable:
+    if importlib.util.find_spec("rdflib") is None:
+        raise InputError(f"Reading {path} needs rdflib. Run: pip install 'rdflib>=7'")
+    from reed_jax.io import rdf
+
+    rows = rdf.turtle_rows if reading.format == "turtle" else rdf.ntriples_rows
+    text = Text(path, reading, options.encoding, options.skip_lines)
+    fixed = ReadOptions(header=False, columns="head,relation,tail")
+    with rdf.verbatim_literals():
+        return read_cells(blocks_of(rows(text, reading)), reading, fixed)
+
+
+def read_memory(source: Any, options: ReadOptions) -> TripleTable:
+    """A DataFrame, or rows: sequences, dictionaries or the rows of an array."""
+    if isinstance(source, np.ndarray):
+        source = pd.DataFrame(source) if source.dtype.names or source.ndim == 2 else source.tolist()
+    if isinstance(source, pd.DataFrame):
+        reading = Reading("triples", "frame" if has_names(source) else "rows")
+        header = has_names(source) or _is_header(list(source[:1].to_numpy()), options)
+        return read_cells(frame_blocks(source), reading, options.replace(header=header))
+    if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
+        raise InputError(
+            f"Cannot read triples from a {type(source).__name__}. Give a path, the name of a data"
+            " set, a DataFrame, or rows of (head, relation, tail)."
+        )
+    rows = iter(source)
+    first = list(itertools.islice(rows, 1))
+    if first and isinstance(first[0], Mapping):
+        return read_memory(pd.DataFrame([*first, *rows], dtype=object), options)
+    options = options.replace(header=_is_header(first, options))
+    return read_cells(row_blocks(itertools.chain(first, rows)), Reading("triples", "rows"), options)
+
+
+def _is_header(first: list[Any], options: ReadOptions) -> bool:
+    """In memory a first row is data, unless it spells out the columns: ("h", "r", "t") is data."""
+    if options.header is not None:
+        return options.header
+    row = first[0] if first and isinstance(first[0], Iterable) else []
+    return names_a_triple([cell for cell in row if isinstance(cell, str) and is_spelt_out(cell)])

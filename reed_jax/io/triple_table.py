@@ -1,0 +1,209 @@
+"""The rows of a source as they were read: in input order, with nothing merged."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reed_jax.errors import InputError
+from reed_jax.records import SPLITS, Dataset, Vocabulary, triple_keys
+
+TRUE, FALSE, UNLABELLED = 1, 0, -1
+ROLES = ("head", "relation", "tail")
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), 0),
+    **dict.fromkeys(("valid", "validation", "val", "dev"), 1),
+    **dict.fromkeys(("test", "testing"), 2),
+}
+TEXT = pa.large_string()
+
+
+@dataclasses.dataclass
+class Reading:
+    """How one file, or one table in memory, was read. The readers fill it in as they go."""
+
+    source: str
+    format: str = "text"
+    rows: int = 0
+    # Compression, encoding, delimiter, quotes, sheet, header line, columns: whichever apply.
+    how: dict[str, Any] = dataclasses.field(default_factory=dict)
+    # Whatever was skipped, changed or guessed.
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+    def at(self, line: int) -> str:
+        return f"{self.source}, {'line' if self.format in ('text', 'n-triples') else 'row'} {line}"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TripleTable:
+    """Rows of triples, with the place that each came from.
+
+    Without a label column `has_labels` is false and every row is UNLABELLED; `as_facts` makes such
+    rows true. The files of a folder that have no label column hold facts.
+    """
+
+    vocabulary: Vocabulary  # sorted, unless the source gives ids
+    triples: np.ndarray  # int32 [n, 3], ids in `vocabulary`
+    labels: np.ndarray  # int8 [n]: TRUE, FALSE or UNLABELLED
+    lines: np.ndarray  # int64 [n], from 1
+    origins: np.ndarray  # int8 [n], index into `readings`
+    readings: tuple[Reading, ...]
+    has_labels: bool
+    splits: np.ndarray | None = None  # int8 [n], index into SPLITS
+    gives_ids: bool = False
+    entity_features: np.ndarray | None = None
+    relation_features: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: np.ndarray) -> "TripleTable":
+        return dataclasses.replace(
+            self,
+            triples=self.triples[rows],
+            labels=self.labels[rows],
+            lines=self.lines[rows],
+            origins=self.origins[rows],
+            splits=None if self.splits is None else self.splits[rows],
+        )
+
+    def as_facts(self) -> "TripleTable":
+        """Labels every row true if there is no label column. Blank labels stay blank."""
+        return self if self.has_labels else self.labelled_as(np.full(len(self), TRUE))
+
+    def labelled_as(self, labels: np.ndarray) -> "TripleTable":
+        return dataclasses.replace(self, labels=labels.astype(np.int8), has_labels=True)
+
+    def keys(self) -> np.ndarray:
+        """int64 [n], equal where the triples are equal."""
+        entities, relations = map(len, self.vocabulary)
+        if entities**2 * relations >= 2**63:
+            raise InputError(
+                f"{self.readings[0].source} has {entities:,} entities and {relations:,} relations,"
+                " too many to index. Check with --columns that the relations are the right column."
+            )
+        return triple_keys(self.triples, entities, relations)
+
+    def ids(self, vocabulary: Vocabulary) -> np.ndarray:
+        """int32 [n, 3]: the rows as ids in another vocabulary, with -1 for names that it lacks."""
+        entities, relations = map(_positions, self.vocabulary, vocabulary)
+        return _renumbered(self.triples, entities, relations)
+
+    def compacted(self) -> "TripleTable":
+        """Forgets the names that no row uses."""
+        used = [np.zeros(len(names), bool) for names in self.vocabulary]
+        used[0][self.triples[:, ::2]] = used[1][self.triples[:, 1]] = True
+        if self.gives_ids or all(mask.all() for mask in used):
+            return self
+        kept = [
+            tuple(names[i] for i in np.flatnonzero(mask))
+            for names, mask in zip(self.vocabulary, used, strict=True)
+        ]
+        triples = _renumbered(self.triples, *(np.cumsum(mask) - 1 for mask in used))
+        return dataclasses.replace(self, vocabulary=Vocabulary(*kept), triples=triples)
+
+    def names(self, row: int) -> tuple[str, str, str]:
+        entities, relations = self.vocabulary
+        head, relation, tail = self.triples[row]
+        return entities[head], relations[relation], entities[tail]
+
+    def where(self, row: int) -> str:
+        """The file and line of a row, for a message."""
+        return self.readings[self.origins[row]].at(self.lines[row])
+
+    def frame(self) -> pd.DataFrame:
+        """head, relation, tail, label (nullable boolean), line and, if there are splits, split."""
+        entities, relations = (np.array(names, object) for names in self.vocabulary)
+        heads, types, tails = self.triples.T
+        columns: dict[str, Any] = {
+            "head": entities[heads],
+            "relation": relations[types],
+            "tail": entities[tails],
+            "label": pd.arrays.BooleanArray(self.labels == TRUE, self.labels == UNLABELLED),
+            "line": self.lines,
+        }
+        if self.splits is not None:
+            columns["split"] = np.array(SPLITS, object)[self.splits]
+        return pd.DataFrame(columns)
+
+
+def _positions(names: Sequence[str], known: Sequence[str]) -> np.ndarray:
+    found = pc.index_in(pa.array(names, TEXT), value_set=pa.array(known, TEXT))
+    return found.fill_null(-1).to_numpy()
+
+
+def _renumbered(triples: np.ndarray, entities: np.ndarray, relations: np.ndarray) -> np.ndarray:
+    heads, types, tails = triples.T
+    return np.stack([entities[heads], relations[types], entities[tails]], axis=1, dtype=np.int32)
+
+
+def _encode(chunks: list[pa.Array]) -> tuple[tuple[str, ...], np.ndarray]:
+    """The sorted distinct names, and each name's place among them."""
+    encoded = pa.chunked_array(chunks, TEXT).dictionary_encode()
+    if not len(encoded):
+        return (), np.zeros(0, np.int32)
+    names = encoded.chunks[-1].dictionary
+    order = pc.sort_indices(names).to_numpy()
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order))
+    ids = np.concatenate([ranks[chunk.indices.to_numpy()] for chunk in encoded.chunks])
+    return tuple(names.take(order).to_pylist()), ids
+
+
+def encode_names(
+    heads: list[pa.Array], relations: list[pa.Array], tails: list[pa.Array]
+) -> tuple[Vocabulary, np.ndarray]:
+    """Turns chunks of names into a sorted vocabulary and int32 [n, 3] ids."""
+    entity_names, entity_ids = _encode(heads + tails)
+    relation_names, relation_ids = _encode(relations)
+    head_ids, tail_ids = np.split(entity_ids, 2)
+    triples = np.stack([head_ids, relation_ids, tail_ids], axis=1)
+    return Vocabulary(entity_names, relation_names), triples
+
+
+def join_splits(
+    parts: Sequence[tuple[int, TripleTable]], vocabulary: Vocabulary | None = None
+) -> TripleTable:
+    """Joins (split, table of one file) pairs. A `vocabulary` is one that they share already."""
+    tables = [table for _, table in parts]
+    if vocabulary is None:
+        every = zip(*(table.vocabulary for table in tables), strict=True)
+        joint = Vocabulary(*(_encode([pa.array(n, TEXT) for n in names])[0] for names in every))
+        triples = [table.ids(joint) for table in tables]
+    else:
+        joint, triples = vocabulary, [table.triples for table in tables]
+    sizes = [len(table) for table in tables]
+    return TripleTable(
+        joint,
+        np.concatenate(triples),
+        np.concatenate([table.as_facts().labels for table in tables]),
+        np.concatenate([table.lines for table in tables]),
+        origins=np.repeat(np.arange(len(tables), dtype=np.int8), sizes),
+        readings=tuple(table.readings[0] for table in tables),
+        has_labels=True,
+        splits=np.repeat(np.array([split for split, _ in parts], np.int8), sizes),
+        gives_ids=vocabulary is not None,
+    )
+
+
+def table_of(dataset: Dataset) -> TripleTable:
+    """The triples of a loaded data set, generated negatives included."""
+    triples, labels = dataset.full
+    sizes = [dataset.train.size, dataset.valid.size, dataset.test.size]
+    return TripleTable(
+        dataset.vocabulary,
+        triples,
+        labels.astype(np.int8),
+        lines=np.arange(1, len(labels) + 1),
+        origins=np.zeros(len(labels), np.int8),
+        readings=(Reading(dataset.name, "dataset", len(labels)),),
+        has_labels=True,
+        splits=np.repeat(np.arange(3, dtype=np.int8), sizes),
+        gives_ids=True,
+        entity_features=dataset.entity_features,
+        relation_features=dataset.relation_features,
+    )

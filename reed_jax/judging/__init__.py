@@ -1,0 +1,1 @@
+"""ReED as the learner of a certificate."""

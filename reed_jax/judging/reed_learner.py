@@ -1,0 +1,99 @@
+"""ReED as the learner of `certify_pool`. It holds no label of the pool, so it can leak none."""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+from reed_jax.certificates.learner import Posterior, PriorFamily
+from reed_jax.judging.pool_prior import learn_from_pool
+from reed_jax.judging.posterior import GaussianFamily
+from reed_jax.models.model import Model
+from reed_jax.options.config import Config
+from reed_jax.records import Dataset, Labelled, Vocabulary
+from reed_jax.training.run import Run, Untrained, untrained_model
+
+_VALIDATION_SHARE = 0.1
+_MIN_VALIDATION = 5  # triples of each label
+# Training f on from g, briefly and with small steps, keeps the two close.
+_REFIT_EPOCHS = 0.25
+_REFIT_RATE = 0.2
+
+
+@dataclasses.dataclass
+class ReedLearner:
+    """`known` are labelled triples from outside the pool, fixed before its labels were drawn."""
+
+    config: Config
+    vocabulary: Vocabulary
+    known: Labelled = dataclasses.field(default_factory=Labelled.empty)
+    entity_features: np.ndarray | None = None
+    relation_features: np.ndarray | None = None
+    progress: Callable[[int, int], None] | None = None
+
+    def _dataset(self, train: Labelled, valid: Labelled | None = None) -> Dataset:
+        """Shuffles `train`, which comes sorted, because the graph takes the first of its facts."""
+        train = Labelled.join([self.known, train])
+        train = train.take(np.random.default_rng(self.config.seed).permutation(train.size))
+        return Dataset(
+            "pool",
+            self.vocabulary,
+            train,
+            valid or Labelled.empty(),
+            Labelled.empty(),
+            entity_features=self.entity_features,
+            relation_features=self.relation_features,
+        )
+
+    def _finish(self, run: Run) -> Model:
+        return run.finish(lambda run: self.progress(run.step, run.steps) if self.progress else None)
+
+    def fit(self, train: Labelled, pool: np.ndarray) -> Model:
+        """Early stopping and thresholds take their validation triples from `train`.
+
+        Beside many known facts, the pool's few labels are worth most there, so they all go to it.
+        With too few of either label, training goes without validation.
+        """
+        config, valid = self.config, None
+        if config.uses_validation:
+            order = np.random.default_rng([config.seed, 1]).permutation(train.size)
+            count = min(train.size, round(_VALIDATION_SHARE * (train.size + self.known.size)))
+            labels = train.labels[order[:count]]
+            if min(labels.sum(), (~labels).sum()) >= _MIN_VALIDATION:
+                train, valid = train.take(order[count:]), train.take(order[:count])
+            else:
+                config = config.replace(patience=0, thresholds="zero")
+        dataset = self._dataset(train, valid)
+        config = config.replace(batches=min(config.batches, dataset.train.size))
+        return self._finish(Run(dataset, untrained_model(dataset, config), pool=pool))
+
+    def refit(self, start: Model, labelled: Labelled, unlabelled: np.ndarray) -> Model:
+        """Trains on from g's weights, on g's graph and with g's thresholds, with all the labels."""
+        config = start.config.replace(
+            epochs=max(1, round(_REFIT_EPOCHS * start.config.epochs)),
+            learning_rate=_REFIT_RATE * start.config.learning_rate,
+            patience=0,
+            thresholds="zero",
+        )
+        plan = Untrained(config, start.facts, start.network)
+        run = Run(self._dataset(labelled), plan, pool=unlabelled, weights=start.weights)
+        return dataclasses.replace(self._finish(run), thresholds=start.thresholds)
+
+    def family(self, start: Model | None, train: Labelled, pool: np.ndarray) -> PriorFamily:
+        offsets = np.zeros(1)
+        if start is None:
+            start, offsets = learn_from_pool(self._dataset, self.config, pool, self._finish)
+        start = dataclasses.replace(start, weights=jax.device_get(start.weights))
+        self._gaussians = GaussianFamily(start, offsets)
+        return PriorFamily(self._gaussians.priors, self._gaussians.classifier)
+
+    def posterior(
+        self,
+        family: PriorFamily,
+        train: Labelled,
+        certifying: Labelled,
+        num_unseen: int,
+        budget_offset: float,
+    ) -> Posterior:
+        return self._gaussians.train(certifying, num_unseen, budget_offset)

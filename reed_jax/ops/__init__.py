@@ -1,0 +1,1 @@
+"""The sparse operations that the models are written in."""

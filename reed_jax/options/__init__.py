@@ -1,0 +1,10 @@
+"""Every option, declared once for Python, `reed` and the sweep. Nothing here is slow to import.
+
+The names below build a command of your own on those options, as `experiments.sweep` does.
+"""
+
+from reed_jax.options.certificate import METHODS as CERTIFY_METHODS
+from reed_jax.options.command import Parser, add_flags, run_command
+from reed_jax.options.declare import given, suggestion
+
+__all__ = ["CERTIFY_METHODS", "Parser", "add_flags", "given", "run_command", "suggestion"]

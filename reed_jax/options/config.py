@@ -1,0 +1,138 @@
+"""Every option of a model and of its training."""
+
+import dataclasses
+
+from reed_jax.errors import InputError
+from reed_jax.options.declare import Options, option
+
+# `register_encoder` and `register_decoder` add to these.
+ENCODER_NAMES = ["ramp", "r-gcn", "wgcn", "compgcn-sub", "compgcn-mult", "compgcn-corr"]
+DECODER_NAMES = [
+    *("td", "transe", "transh", "transr", "rotate", "pairre"),
+    *("sm", "rescal", "distmult", "hole", "complex", "analogy", "simple", "quate"),
+]
+AGGREGATORS = ("sum", "mean", "relation-mean", "symmetric")
+ACTIVATIONS = ("identity", "relu", "leaky-relu", "tanh", "elu")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config(Options):
+    """A model and its training. The defaults are the protocol of Lee, Hwang and Whang."""
+
+    # The model.
+    encoder: str = option("ramp", "The message-passing encoder.", choices=ENCODER_NAMES)
+    decoder: str = option("td", "The triple classifier.", choices=DECODER_NAMES)
+    layers: int = option(2, "Encoder layers, L; 0 gives a shallow model.", at_least=0)
+    dim: int = option(64, "Width of the representations, d.", at_least=1)
+    aggregator: str | None = option(
+        None, "Edge weights; by default the encoder's own (mean for ramp).", choices=AGGREGATORS
+    )
+    inputs: str = option(
+        "auto",
+        "Input representations. auto: the data's features, else one-hot where the paper's model "
+        "has it, else a learned embedding.",
+        choices=("auto", "one-hot", "embedding", "features"),
+    )
+    sharing: str = option(
+        "none",
+        "How the free per-relation matrices of ramp, r-gcn, td and sm are tied.",
+        choices=("none", "shared", "basis", "block"),
+    )
+    bases: int = option(4, "Basis matrices, for --sharing basis.", at_least=1)
+    blocks: int = option(4, "Diagonal blocks, for --sharing block.", at_least=1)
+    phi: str | None = option(
+        None, "Activation after a layer; by default the encoder's own.", choices=ACTIVATIONS
+    )
+    rho: str = option("identity", "Activation on the summed messages.", choices=ACTIVATIONS)
+    psi: str = option("identity", "Activation on each message's input.", choices=ACTIVATIONS)
+    entity_floor: float | None = option(
+        None, "Normalize entity representations to x / max(|x|, c), with this c.", above=0
+    )
+    graph_share: float = option(
+        0.5, "Share of the training facts that form the message graph.", at_least=0, at_most=1
+    )
+
+    # The objective.
+    loss: str = option(
+        "hinge",
+        "Loss on the labelled triples; one-vs-all adds a softmax over all entities to "
+        "cross-entropy.",
+        choices=("hinge", "cross-entropy", "one-vs-all"),
+    )
+    margin: float = option(0.5, "The margin, gamma.", above=0)
+    negatives: int = option(0, "False triples drawn afresh per fact at each step.", at_least=0)
+    sampler: str = option(
+        "uniform",
+        "Where a fresh negative's entity comes from: all entities, those seen on that side of "
+        "the relation, or either at random.",
+        choices=("uniform", "relation", "mixed"),
+    )
+    contrast_weight: float = option(
+        1.0, "Weight of a fact's fresh negatives, or of its one-vs-all loss.", above=0
+    )
+    dropout: float = option(0.0, "Dropout on entity representations.", at_least=0, below=1)
+    weight_decay: float = option(0.0, "Decoupled weight decay, as in AdamW.", at_least=0)
+    cubic_penalty: float = option(
+        0.0, "Weight of the cubed entries of a fact's entity and relation vectors (N3).", at_least=0
+    )
+    bound_penalty: float = option(
+        0.0, "Weight of the logarithm of the tightened gap term in the loss.", at_least=0
+    )
+
+    # The optimization.
+    epochs: int = option(2000, "Passes over the training triples.", at_least=0)
+    batches: int = option(1, "Steps per epoch; 1 is full batch.", at_least=1)
+    neighbours: int = option(
+        0, "Edges sampled per entity and layer in each batch; 0 uses the whole graph.", at_least=0
+    )
+    learning_rate: float = option(5e-4, "Adam's step size.", above=0)
+    schedule: str = option(
+        "constant", "The step size over the epochs.", choices=("constant", "cosine")
+    )
+    normalization: str = option(
+        "rescale",
+        "After each step, give every matrix Frobenius norm s, at most s, or leave it.",
+        choices=("rescale", "clip", "none"),
+    )
+    norm: float = option(15.0, "The Frobenius norm, s.", above=0)
+    products: str = option(
+        "float32", "Precision of matrix products in training.", choices=("float32", "bfloat16")
+    )
+    seed: int = option(0, "Sets initial weights and batch order.", at_least=0, below=2**31)
+
+    # What the validation triples decide.
+    patience: int = option(
+        0, "Stop after this many validation checks without gain; 0 never checks.", at_least=0
+    )
+    check_every: int = option(10, "Epochs between validation checks.", at_least=1)
+    monitor: str = option(
+        "accuracy", "The validation metric for early stopping.", choices=("accuracy", "mrr")
+    )
+    thresholds: str = option(
+        "zero",
+        "Call a triple true above margin zero, or above per-relation thresholds fitted on the "
+        "validation triples.",
+        choices=("zero", "fitted"),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.loss == "one-vs-all" and self.negatives:
+            raise InputError(
+                "--loss one-vs-all already sets each fact against every entity. Use "
+                "--negatives 0, or --loss cross-entropy."
+            )
+        if self.neighbours and (self.loss == "one-vs-all" or self.bound_penalty):
+            raise InputError(
+                "--neighbours encodes only a batch's entities, but --loss one-vs-all and "
+                "--bound-penalty need them all. Use --neighbours 0, or drop those options."
+            )
+
+    @property
+    def contrasts(self) -> bool:
+        """Whether training sets each fact against other entities."""
+        return self.negatives > 0 or self.loss == "one-vs-all"
+
+    @property
+    def uses_validation(self) -> bool:
+        return self.patience > 0 or self.thresholds == "fitted"

@@ -1,0 +1,68 @@
+"""The verbs' own options."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from reed_jax.errors import InputError
+from reed_jax.options.certificate import CertifyOptions
+from reed_jax.options.declare import Options, check_known, given, option, suggestion
+
+AUDIT_FILES = ("labelled", "candidates", "graph")
+CERTIFY_DEFAULTS = CertifyOptions(precision=0.95)
+
+
+@dataclasses.dataclass(frozen=True)
+class EvaluateOptions(Options):
+    ranking: bool = option(False, "Also rank each true triple's head and tail among all entities.")
+
+
+@dataclasses.dataclass(frozen=True)
+class CompleteOptions(Options):
+    head: str | None = option(None, "With --relation: find the best tails for this head.")
+    relation: str | None = option(None, "The relation of the triple to complete.")
+    tail: str | None = option(None, "With --relation: find the best heads for this tail.")
+    top: int = option(10, "Completions per query.", at_least=1)
+    new_only: bool = option(False, "Leave out the triples that the model's data has a label for.")
+
+
+@dataclasses.dataclass(frozen=True)
+class SampleOptions(Options):
+    n: int = option(500, "How many candidates to draw.", at_least=2)
+    seed: int | None = option(
+        None, "Repeats a draw; by default a fresh seed is recorded. Do not search it.", at_least=0
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class AuditOptions(Options):
+    attest_uniform: bool = option(
+        False,
+        "Without a record of the draw: you vouch that the labelled triples are a uniform random "
+        "sample of the candidates.",
+    )
+    options_for: str = option(
+        ",".join(AUDIT_FILES), "The files that the reading options apply to, with commas between."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in self.options_for.split(","):
+            if name not in AUDIT_FILES:
+                advice = suggestion(name, AUDIT_FILES)
+                raise InputError(f"--options-for does not know {name!r}. {advice}")
+
+
+@dataclasses.dataclass(frozen=True)
+class ExportOptions(Options):
+    format: str = option("csv", "The format of the tables.", choices=("csv", "tsv", "parquet"))
+
+
+def share_out(options: Mapping[str, Any], *kinds: Any) -> list[dict[str, Any]]:
+    """The entries of `options` for each of the option classes `kinds`, all checked."""
+    known = [field.name for kind in kinds for field in dataclasses.fields(kind)]
+    check_known(options, known)
+    shares = [given(options, kind) for kind in kinds]
+    for kind, share in zip(kinds, shares, strict=True):
+        kind(**share)
+    return shares

@@ -1,0 +1,127 @@
+"""The records in which triples travel once their names have become ids."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+SPLITS = ("train", "valid", "test")
+
+
+class Labelled(NamedTuple):
+    """Triples of ids with their truth values."""
+
+    triples: np.ndarray  # int32 [n, 3]: head, relation, tail
+    labels: np.ndarray  # bool [n]
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    @property
+    def positives(self) -> np.ndarray:
+        return self.triples[self.labels]
+
+    def take(self, rows: np.ndarray | slice) -> "Labelled":
+        return Labelled(self.triples[rows], self.labels[rows])
+
+    @staticmethod
+    def empty() -> "Labelled":
+        return Labelled(np.zeros((0, 3), np.int32), np.zeros(0, bool))
+
+    @staticmethod
+    def join(parts: Sequence["Labelled"]) -> "Labelled":
+        return Labelled(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+class Vocabulary(NamedTuple):
+    """Names in id order."""
+
+    entities: tuple[str, ...]
+    relations: tuple[str, ...]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Dataset:
+    """A knowledge graph, split for training. No triple is in two splits."""
+
+    name: str
+    vocabulary: Vocabulary
+    train: Labelled
+    valid: Labelled
+    test: Labelled
+    # How the split arose. Only "uniform" meets the assumption of the bounds.
+    split: Literal["uniform", "cover", "given"] = "given"
+    split_seed: int = 0
+    # The splits whose false triples were sampled rather than read.
+    generated_negatives: tuple[str, ...] = ()
+    entity_features: np.ndarray | None = None  # X_ent [entities, width]
+    relation_features: np.ndarray | None = None  # X_rel [2 relations + 1, width]
+    # int32 [n, 3]: the false triples that were sampled, wherever a split has put them.
+    generated_triples: np.ndarray | None = None
+
+    @property
+    def num_entities(self) -> int:
+        return len(self.vocabulary.entities)
+
+    @property
+    def num_relations(self) -> int:
+        return len(self.vocabulary.relations)
+
+    @property
+    def unseen(self) -> Labelled:
+        """U: every triple outside the training set."""
+        return Labelled.join([self.valid, self.test])
+
+    @property
+    def full(self) -> Labelled:
+        """E: the training triples, then the unseen ones."""
+        return Labelled.join([self.train, self.valid, self.test])
+
+    @property
+    def generated(self) -> np.ndarray:
+        """bool, for each row of `full`: whether it is a negative that was sampled.
+
+        Without `generated_triples`, that is every negative of the splits in `generated_negatives`.
+        """
+        if self.generated_triples is not None:
+            return among(self.full.triples, self.generated_triples)
+        sampled = self.generated_negatives
+        return np.concatenate([~getattr(self, s).labels & (s in sampled) for s in SPLITS])
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A hash of everything that can change a result; the name and location are left out."""
+        digest = hashlib.sha256(json.dumps([self.vocabulary, self.split]).encode())
+        features = (self.entity_features, self.relation_features)
+        for array in (*self.train, *self.valid, *self.test, *features):
+            digest.update(repr(None if array is None else (array.shape, array.dtype.str)).encode())
+            digest.update(b"" if array is None else array.tobytes())
+        return digest.hexdigest()
+
+
+def triple_keys(triples: np.ndarray, num_entities: int, num_relations: int) -> np.ndarray:
+    """One int64 per triple, ordered as (head, relation, tail). Keep these out of JAX's int32."""
+    heads, relations, tails = triples.astype(np.int64).T
+    return (heads * num_relations + relations) * num_entities + tails
+
+
+def _keys(*parts: np.ndarray) -> list[np.ndarray]:
+    """Keys that compare across the parts, and are ordered as their triples. Ids may be -1."""
+    heads, relations, tails = (max(int(p[:, i].max(initial=0)) for p in parts) for i in range(3))
+    return [triple_keys(part + 1, max(heads, tails) + 2, relations + 2) for part in parts]
+
+
+def among(triples: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """bool [n]: which of `triples` are rows of `others`."""
+    keys, other_keys = _keys(triples, others)
+    return np.isin(keys, other_keys)
+
+
+def first_rows(triples: np.ndarray) -> np.ndarray:
+    """The first row of each distinct triple, in the sorted order of the triples."""
+    return np.unique(_keys(triples)[0], return_index=True)[1]

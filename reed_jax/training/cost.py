@@ -1,0 +1,107 @@
+"""What a training step will cost, from sizes alone, so that a job too large is never started."""
+
+import math
+import os
+import pathlib
+from typing import NamedTuple
+
+import jax
+import psutil
+
+from reed_jax.errors import InputError
+from reed_jax.models.decoders import Translational
+from reed_jax.models.network import Network
+from reed_jax.ops.layouts import tile_height
+from reed_jax.options.config import Config
+from reed_jax.records import Labelled
+
+_RUNTIME_BYTES = 600e6  # Python, JAX and the compiler
+_BYTES_PER_TRIPLE = 200  # the host's copies and layouts of a triple or an edge
+# Two CPU cores reach about these rates on a whole step.
+_FLOPS_PER_SECOND = 120e9
+_BYTES_PER_SECOND = 12e9
+
+
+class Cost(NamedTuple):
+    memory_bytes: float  # the peak of the whole process
+    seconds: float  # of all the epochs on two CPU cores, within a factor of about two
+
+
+def _gathered_weights(rows: float, relations: int, size: float) -> float:
+    """The numbers that the tiles of `rows` changing pairs gather, `size` for each tile."""
+    return min(rows, rows / tile_height(math.ceil(rows), relations) + relations) * size
+
+
+def estimate_cost(network: Network, config: Config, train: Labelled) -> Cost:
+    """Counts the arrays that one step holds, in float32, and the products it takes."""
+    architecture, d = network.architecture, config.dim
+    decoder, entities = architecture.decoder, architecture.num_entities
+    edges, parameters = len(network.graph.senders), architecture.num_parameters
+    width = entities if config.inputs == "one-hot" and not config.layers else d
+    facts = train.labels.sum() / config.batches
+    rows = train.size / config.batches + facts * config.negatives
+    changing = rows if config.batches > 1 else facts * config.negatives
+    translational = isinstance(decoder, Translational)
+
+    numbers = rows * (d * 6 if translational else width * 4)
+    flops = 0.0
+    matrix_size: float = sum(math.prod(x.shape[1:]) for x in set(decoder.leaves) if not x.is_table)
+    matrix_size *= 2 / 3 if translational else 1 / 2
+    numbers += 2 * _gathered_weights(changing, architecture.num_relations, matrix_size)
+    flops += 6 * matrix_size * (changing + (rows - changing) / 3)
+    if config.loss == "one-vs-all":
+        numbers += facts * entities * (14 if translational else 5)
+        flops += 12 * facts * entities * width * (2 if translational else 1)
+
+    nodes = 2 * rows
+    for _ in range(config.layers):
+        messages = nodes * config.neighbours if config.neighbours else edges
+        numbers += d * (3 * messages + 4 * (nodes if config.neighbours else entities))
+        if config.neighbours:
+            numbers += 2 * _gathered_weights(messages, architecture.num_edge_relations, d * d)
+        flops += 6 * d * d * (messages if config.neighbours else messages / 3)
+        nodes += messages
+    numbers += entities * width if width != d else 0
+
+    copies = 6 + 2 * (config.patience > 0)
+    host = _RUNTIME_BYTES + _BYTES_PER_TRIPLE * (train.size + edges) / 2
+    step = flops / _FLOPS_PER_SECOND + 4 * (numbers + 6 * parameters) / _BYTES_PER_SECOND
+    memory = host + 4 * (numbers + copies * parameters)
+    return Cost(float(memory), float(step * config.epochs * config.batches))
+
+
+def available_memory() -> float:
+    """Bytes that this process may use: the accelerator's, or the host's within a container's."""
+    if given := os.environ.get("REED_MEMORY_GB"):
+        try:
+            return float(given) * 1e9
+        except ValueError:
+            raise InputError(f"REED_MEMORY_GB must be a number, but is {given!r}.") from None
+    if limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"):
+        return limit + _RUNTIME_BYTES
+    free = psutil.virtual_memory().available + psutil.Process().memory_info().rss
+    container = pathlib.Path("/sys/fs/cgroup/memory.max")
+    text = container.read_text().strip() if container.exists() else ""
+    return min(free, int(text)) if text.isdigit() else free
+
+
+def check_memory(network: Network, config: Config, train: Labelled, devices: int = 1) -> None:
+    """Refuses a job that cannot fit, and names the options that would shrink it."""
+    needed = estimate_cost(network, config, train).memory_bytes
+    separate = devices if jax.default_backend() != "cpu" else 1
+    if needed <= (available := available_memory() * separate):
+        return
+    remedies = [
+        f"a smaller --dim (it is {config.dim})",
+        f"more --batches (there are {config.batches})",
+    ]
+    if config.inputs == "one-hot":
+        remedies.append("--inputs embedding")
+    if config.layers:
+        remedies.append("fewer --neighbours" if config.neighbours else "--neighbours 4")
+    if config.sharing == "none" and (config.layers or config.decoder in ("td", "sm")):
+        remedies.append("--sharing block")
+    raise InputError(
+        f"This job needs about {needed / 1e9:.1f} GB of memory, and {available / 1e9:.1f} GB is "
+        f"available. Use {', or '.join(remedies)}. Set REED_MEMORY_GB to correct the limit."
+    )

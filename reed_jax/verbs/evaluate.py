@@ -1,0 +1,170 @@
+"""`reed evaluate`: metrics on labelled triples. Nothing is fitted here."""
+
+from typing import Any
+
+import numpy as np
+
+from reed_jax.data.merging import Repeats
+from reed_jax.data.sources import read_source, source_name
+from reed_jax.data.triple_sets import labelled_rows
+from reed_jax.errors import InputError
+from reed_jax.evaluation.classification import baseline_verdicts, classification_metrics
+from reed_jax.evaluation.ranking import filtered_ranks, ranking_metrics
+from reed_jax.io.atomic import PathLike
+from reed_jax.io.triple_table import TRUE, UNLABELLED, TripleTable
+from reed_jax.options.data import ReadOptions
+from reed_jax.options.verbs import EvaluateOptions, share_out
+from reed_jax.records import SPLITS, Labelled, among
+from reed_jax.saving.models import Fitted, as_fitted
+
+_EXAMPLES = 5
+
+
+def evaluate(model: Fitted | PathLike, data: Any = None, **options: Any) -> dict[str, Any]:
+    """Scores the verdicts against labels, as a dictionary ready for JSON.
+
+    Without `data`, or with the data that the model was fit on, this scores the model's test split.
+    Other data is scored whole, or in its test split if it has one; `scored` says which. Thresholds
+    and baselines come from the model's training and validation triples.
+
+    `options` are `ranking` and the fields of `ReadOptions`.
+    """
+    asked, reading = share_out(options, EvaluateOptions, ReadOptions)
+    fitted, how = as_fitted(model), ReadOptions(**reading)
+    dataset, table = fitted.dataset, None if data is None else read_source(data, how)
+    if table is not None and not (dataset.test.size and _is_own_data(fitted, table)):
+        scored, about = _other_data(fitted, table, how, source_name(data))
+    elif dataset.test.size:
+        scored, about = dataset.test, _own_test_split(fitted)
+    else:
+        raise InputError("The model has no test split. Give it labelled triples to score.")
+    margins = fitted.model.margins(scored.triples)
+    report = about | _metrics(fitted, scored, margins) | _overlap(fitted, scored, margins)
+    report["notes"] = _notes(report)
+    if EvaluateOptions(**asked).ranking:
+        known = [dataset.full.positives]
+        if table is not None:
+            ids = table.ids(dataset.vocabulary)[table.as_facts().labels == TRUE]
+            known.append(ids[(ids >= 0).all(axis=1)])
+        ranks = filtered_ranks(fitted.model.scorer, scored.positives, np.concatenate(known))
+        report["ranking"] = ranking_metrics(ranks)
+    return report
+
+
+def _is_own_data(fitted: Fitted, table: TripleTable) -> bool:
+    """Compares content, so the name, format and row order of a file do not matter.
+
+    Rows that `--conflicts` or `--leaks` may have settled are not compared.
+    """
+    own, ids = fitted.dataset.full, table.ids(fitted.dataset.vocabulary)
+    if not among(own.triples[~fitted.generated], ids).all():
+        return False
+    repeats = Repeats(table.as_facts())
+    rows = repeats.rows[~repeats.conflicts & ~repeats.leaks]
+    rows = rows[repeats.table.labels[rows] != UNLABELLED]
+    true = repeats.table.labels[rows] == TRUE
+    return bool(
+        among(ids[rows[true]], own.positives).all()
+        and among(ids[rows[~true]], own.triples[~own.labels]).all()
+    )
+
+
+def _own_test_split(fitted: Fitted) -> dict[str, Any]:
+    return {
+        "scored": "test split",
+        "description": f"the test split of {fitted.dataset.name}, which the model was not fit on",
+        "generated_negatives": int(fitted.generated[-fitted.dataset.test.size :].sum()),
+        "unlabelled": 0,
+        "unknown": 0,
+        "unknown_names": [],
+    }
+
+
+def _other_data(
+    fitted: Fitted, table: TripleTable, options: ReadOptions, name: str
+) -> tuple[Labelled, dict[str, Any]]:
+    """The distinct labelled triples that the model has names for, and what became of the rest."""
+    description, test = f"the labelled triples of {name}", SPLITS.index("test")
+    if table.splits is not None and (table.splits == test).any():
+        table, description = table.take(table.splits == test), f"the test split of {name}"
+    table, blank = labelled_rows(table, options)
+    ids = table.ids(fitted.dataset.vocabulary)
+    known = (ids >= 0).all(axis=1)
+    strangers = (table.names(row)[i] for row, i in np.argwhere(ids < 0)[:1000])
+    examples = list(dict.fromkeys(strangers))[:_EXAMPLES]
+    if not known.any():
+        raise InputError(
+            f"Every triple of {name} has a name that the model does not know, such as "
+            f"{examples[0]!r}. Check with `reed inspect` how the file is read."
+        )
+    return Labelled(ids[known], table.labels[known] == TRUE), {
+        "scored": "given data",
+        "description": description,
+        "generated_negatives": 0,
+        "unlabelled": blank,
+        "unknown": int((~known).sum()),
+        "unknown_names": examples,
+    }
+
+
+def _metrics(fitted: Fitted, scored: Labelled, margins: np.ndarray) -> dict[str, Any]:
+    dataset, relations = fitted.dataset, scored.triples[:, 1]
+    baselines = baseline_verdicts(
+        Labelled.join([dataset.train, dataset.valid]), dataset.num_relations
+    )
+
+    def of(rows: np.ndarray) -> dict[str, Any]:
+        labels = scored.labels[rows]
+        return classification_metrics(margins[rows], labels) | {
+            f"{name}_accuracy": float(np.mean(verdicts[relations[rows]] == labels))
+            for name, verdicts in baselines.items()
+        }
+
+    order = np.argsort(relations, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(relations[order])) + 1)
+    names = dataset.vocabulary.relations
+    return of(order) | {"per_relation": {names[relations[rows[0]]]: of(rows) for rows in groups}}
+
+
+def _overlap(fitted: Fitted, scored: Labelled, margins: np.ndarray) -> dict[str, Any]:
+    trained = among(scored.triples, fitted.dataset.train.triples)
+    validated = among(scored.triples, fitted.dataset.valid.triples)
+    right = ((margins > 0) == scored.labels)[~trained & ~validated]
+    return {
+        "in_training": int(trained.sum()),
+        "in_validation": int(validated.sum()),
+        "accuracy_on_new": float(right.mean()) if right.size else None,
+    }
+
+
+def _notes(report: dict[str, Any]) -> list[str]:
+    """What a reader must know before trusting the numbers."""
+    notes = []
+    if report["in_training"] or report["in_validation"]:
+        new = report["accuracy_on_new"]
+        notes.append(
+            f"The model was trained on {report['in_training']:,} of these triples and validated on "
+            f"{report['in_validation']:,}, so the metrics flatter it. "
+            + ("There are no others." if new is None else f"Its accuracy on the rest is {new:.3f}.")
+        )
+    if report["unknown"]:
+        notes.append(
+            f"Left out {report['unknown']:,} triples with names that the model does not know, such "
+            f"as {', '.join(map(repr, report['unknown_names']))}."
+        )
+    if report["unlabelled"]:
+        notes.append(f"Left out {report['unlabelled']:,} triples whose label is blank.")
+    if report["generated_negatives"]:
+        notes.append(
+            f"{report['generated_negatives']:,} of the false triples were generated at random. "
+            "Real mistakes are usually harder to spot."
+        )
+    if not report["positives"] or not report["negatives"]:
+        label = "true" if report["positives"] else "false"
+        notes.append(
+            f"Every triple is {label}, so accuracy is only the share that the model calls {label}. "
+            "Balanced accuracy, F1 and AUC need both labels."
+            + " --ranking needs only true triples."
+            * bool(report["positives"])
+        )
+    return notes

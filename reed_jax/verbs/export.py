@@ -1,0 +1,71 @@
+"""`reed export`: a model's embeddings and data as tables, by name."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reed_jax.data.triple_sets import named
+from reed_jax.io.atomic import PathLike, staged_folder
+from reed_jax.io.writing import write_table
+from reed_jax.models.model import Model
+from reed_jax.options.verbs import ExportOptions, share_out
+from reed_jax.records import SPLITS
+from reed_jax.saving.models import Fitted, as_fitted
+
+
+def _vectors(first: dict[str, Any], arrays: dict[str, Any]) -> pd.DataFrame:
+    """The columns `first`, then each array's rows, flattened into columns name_0, name_1, ..."""
+    blocks = (
+        pd.DataFrame(np.asarray(array).reshape(len(array), -1)).add_prefix(f"{name}_")
+        for name, array in arrays.items()
+    )
+    return pd.concat([pd.DataFrame(first), *blocks], axis=1)
+
+
+def _relations(model: Model) -> pd.DataFrame:
+    """The encoder's output for each relation, if any, and the decoder's own parameters for it."""
+    names, encoded = model.vocabulary.relations, model.scorer.encoded.relations
+    arrays = {} if encoded is None else {"x": encoded}
+    for leaf in model.network.architecture.decoder.leaves:
+        if leaf.shape[0] == len(names) and not leaf.name.endswith(".bases"):
+            arrays[leaf.name] = model.weights.params[leaf.name]
+    cuts, slopes = model.thresholds
+    return _vectors({"relation": names, "threshold": cuts, "slope": slopes}, arrays)
+
+
+def export(
+    model: Fitted | PathLike,
+    out: PathLike | None = None,
+    *,
+    overwrite: bool = False,
+    **options: Any,
+) -> dict[str, pd.DataFrame]:
+    """Returns these tables, and writes them to the folder `out` in the option `format`.
+
+    entities              the vectors that the decoder reads
+    relations             each relation's threshold and parameters
+    graph                 the facts that messages pass along
+    generated_negatives   with their split
+    train, valid, test    with labels; `load_dataset` reads the folder as these splits
+    """
+    (chosen,) = share_out(options, ExportOptions)
+    fitted, suffix = as_fitted(model), ExportOptions(**chosen).format
+    dataset, vocabulary = fitted.dataset, fitted.dataset.vocabulary
+    parts = {split: getattr(dataset, split) for split in SPLITS}
+    splits = np.repeat(SPLITS, [part.size for part in parts.values()])[fitted.generated]
+    entities = {"x": fitted.model.scorer.encoded.entities}
+    tables = {
+        "entities": _vectors({"entity": vocabulary.entities}, entities),
+        "relations": _relations(fitted.model),
+        "graph": named(vocabulary, fitted.model.facts),
+        "generated_negatives": named(
+            vocabulary, dataset.full.triples[fitted.generated], label=False, split=splits
+        ),
+        **{split: named(vocabulary, p.triples, label=p.labels) for split, p in parts.items()},
+    }
+    if out is not None:
+        with staged_folder(out, [f"{n}.{suffix}" for n in tables], overwrite=overwrite) as draft:
+            for name, table in tables.items():
+                write_table(table, draft / f"{name}.{suffix}")
+    return tables

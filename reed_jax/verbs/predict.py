@@ -1,0 +1,129 @@
+"""`reed predict`: verdicts on triples, and the best ways to complete one."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reed_jax.data.triple_sets import ids_of, labels_in, name_rows, named, read_ignoring_labels
+from reed_jax.errors import InputError
+from reed_jax.io.atomic import PathLike
+from reed_jax.io.triple_table import ROLES
+from reed_jax.options.data import ReadOptions
+from reed_jax.options.verbs import CompleteOptions, share_out
+from reed_jax.saving.models import Fitted, as_fitted
+
+_LOG = logging.getLogger("reed_jax")
+_GAP = "?"
+
+
+def _listed(word: str, flags: np.ndarray) -> np.ndarray:
+    """For bool [n, 3], text such as "unknown head, tail"; blank where no flag is set."""
+    roles = ([role for i, role in enumerate(ROLES) if code >> i & 1] for code in range(1, 8))
+    texts = np.array(["", *(f"{word} {', '.join(some)}" for some in roles)], object)
+    return texts[flags @ np.array([1, 2, 4])]
+
+
+def _results(fitted: Fitted, ids: np.ndarray, scores: np.ndarray) -> dict[str, Any]:
+    """The columns that follow a triple's names. An id of -1 is a name that the model lacks."""
+    dataset, unknown = fitted.dataset, ids.min(axis=1) < 0
+    train = dataset.train.triples
+    trained = (np.unique(train[:, ::2]), np.unique(train[:, 1]))
+    untrained = np.stack([~np.isin(ids[:, i], trained[i % 2]) for i in range(3)], axis=1)
+    return {
+        "score": scores,
+        "verdict": pd.arrays.BooleanArray(scores > 0, unknown),
+        "known": labels_in(ids, dataset.full.take(~fitted.generated)),
+        "note": np.where(unknown, _listed("unknown", ids < 0), _listed("untrained", untrained)),
+    }
+
+
+def predict(model: Fitted | PathLike, triples: Any, **options: Any) -> pd.DataFrame:
+    """One row for each row of `triples`, in order: head, relation, tail and these columns.
+
+        score     above zero says true; missing if the model does not know a name
+        verdict   True, False or missing
+        known     the triple's label in the data that the model was fit on, if it has one
+        note      the names that are unknown, or that no training triple has
+
+    Labels in `triples` are ignored. `options` are the fields of `ReadOptions`.
+    """
+    (reading,) = share_out(options, ReadOptions)
+    fitted, table = as_fitted(model), read_ignoring_labels(triples, ReadOptions(**reading))
+    ids, scores = table.ids(fitted.dataset.vocabulary), np.full(len(table), np.nan)
+    known = (ids >= 0).all(axis=1)
+    scores[known] = fitted.model.margins(ids[known])
+    for row, i in np.argwhere(ids < 0)[:1]:
+        name = table.names(row)[i]
+        _LOG.warning(
+            "Rows with an unknown name get no score: %s. The first is %r (%s).%s",
+            *(f"{(~known).sum():,}", name, table.where(row)),
+            " To complete such rows, give --top." * (name == _GAP),
+        )
+    return named(table.vocabulary, table.triples, **_results(fitted, ids, scores))
+
+
+def _queries(source: Any, asked: CompleteOptions, reading: ReadOptions) -> list[tuple[Any, ...]]:
+    """Triples of names, each with None at one end."""
+    single = (asked.head, asked.relation, asked.tail)
+    if source is None:
+        if asked.relation is None or single.count(None) != 1:
+            raise InputError("To complete a triple, give --relation and either --head or --tail.")
+        return [single]
+    if any(name is not None for name in single):
+        raise InputError("Give either a file of queries or --head, --relation and --tail.")
+    table = read_ignoring_labels(source, reading)
+    rows = name_rows(table.vocabulary, table.triples)
+    for row, (head, _, tail) in enumerate(rows):
+        if (head == _GAP) == (tail == _GAP):
+            raise InputError(
+                f"{table.where(row)}: {rows[row]} is not a query. Put {_GAP} in place of either "
+                "the head or the tail, or leave out --top to score whole triples."
+            )
+    return [(None, r, t) if h == _GAP else (h, r, None) for h, r, t in rows]
+
+
+def _best(
+    fitted: Fitted, queries: np.ndarray, gap: int, asked: CompleteOptions
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each query, the best entities for column `gap` and their scores."""
+    model, given = fitted.model, 2 - gap
+    hidden = fitted.dataset.full.triples[~fitted.generated & asked.new_only]
+    batches = model.scorer.completions(queries[:, given], queries[:, 1], "tail" if gap else "head")
+    for query, margins in zip(queries, (row for batch in batches for row in batch), strict=True):
+        taken = hidden[(hidden[:, given] == query[given]) & (hidden[:, 1] == query[1]), gap]
+        order = np.argsort(-margins, kind="stable")
+        entities = order[~np.isin(order, taken)][: asked.top]
+        yield entities, model.thresholds.apply(margins[entities], query[1])
+
+
+def complete(model: Fitted | PathLike, queries: Any = None, **options: Any) -> pd.DataFrame:
+    """The `top` best completions of each query, with `predict`'s columns after `query` and `rank`.
+
+    Ask with `relation` and either `head` or `tail`, or with `queries`: triples that have "?" at
+    one end. `new_only` leaves out the triples whose label is known. A query with an unknown name
+    gets one marked row. Other `options` are the fields of `ReadOptions`.
+    """
+    chosen, reading = share_out(options, CompleteOptions, ReadOptions)
+    asked = CompleteOptions(**chosen)
+    rows, fitted = _queries(queries, asked, ReadOptions(**reading)), as_fitted(model)
+    vocabulary, gaps = fitted.dataset.vocabulary, np.array([row.index(None) for row in rows])
+    ids = ids_of(rows, vocabulary)
+    ids[np.arange(len(rows)), gaps] = 0
+    answerable = ids.min(axis=1) >= 0
+    answers = [(np.zeros(1, int), np.full(1, np.nan))] * len(rows)
+    for gap in (0, 2):
+        places = np.flatnonzero(answerable & (gaps == gap))
+        for place, answer in zip(places, _best(fitted, ids[places], gap, asked), strict=True):
+            answers[place] = answer
+    entities, scores = map(np.concatenate, zip(*answers, strict=True))
+    owners = np.repeat(np.arange(len(rows)), [len(found) for found, _ in answers])
+    cells, found = (np.arange(len(owners)), gaps[owners]), answerable[owners]
+    triples, names = ids[owners], np.array(rows, object)[owners]
+    triples[cells] = entities
+    names[cells] = np.where(found, np.array(vocabulary.entities, object)[entities], _GAP)
+    ranks = pd.arrays.IntegerArray(cells[0] - np.searchsorted(owners, owners) + 1, ~found)
+    columns = {"query": owners + 1, "rank": ranks, **dict(zip(ROLES, names.T, strict=True))}
+    return pd.DataFrame(columns | _results(fitted, triples, scores))
