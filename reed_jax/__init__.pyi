@@ -1,3 +1,4 @@
+from . import linen, nnx
 from .audit.draws import Draw
 from .audit.result import Audit
 from .bounds.factors import Factors, measure_factors
@@ -16,20 +17,29 @@ from .evaluation.generalization import measure
 from .evaluation.ranking import rank
 from .io.writing import write_table
 from .judging.certify_split import certify_split
+from .linen import DecoderModule, EncoderModule, ReedModule
+from .models.activations import Activation
+from .models.forward import encode, scores
+from .models.graphs import add_inverses_and_self_loops, triples_to_graph
+from .models.layer_params import RampParams, SMParams, TDParams, init_ramp, init_sm, init_td
+from .models.layers import ramp_layer, sm_scores, td_scores
+from .models.laying_out import lay_out
 from .models.leaves import Weights
-from .models.linen import DecoderModule, EncoderModule, ReedModule
 from .models.model import Model
-from .models.network import Network, build_network, encode, init_weights, scores
+from .models.network import Network, build_network, find_weights, init_weights
+from .models.stack import stack_network
 from .options.certificate import CertifyOptions
 from .options.config import Config
 from .options.data import ReadOptions, SplitOptions
 from .records import Dataset, Labelled, Vocabulary
 from .saving.models import Fitted, load_model, save_model
+from .training.adopting import as_model, transfer
 from .training.cost import Cost, available_memory
 from .training.defaults import paper_config, paper_norms, practical_config
 from .training.normalization import normalize_weights
 from .training.stacking import stack_key, stacking_gain, train_many
 from .training.train import check_job, train
+from .training.untrained import network_for
 from .verbs.certify import certify
 from .verbs.evaluate import evaluate
 from .verbs.export import export
@@ -40,6 +50,7 @@ from .version import __version__
 
 __all__ = [
     "Acceptance",
+    "Activation",
     "Audit",
     "Certificate",
     "CertifiedModel",
@@ -58,13 +69,18 @@ __all__ = [
     "MarginBound",
     "Model",
     "Network",
+    "RampParams",
     "ReadOptions",
     "ReedModule",
+    "SMParams",
     "Sample",
     "SplitOptions",
+    "TDParams",
     "Vocabulary",
     "Weights",
     "__version__",
+    "add_inverses_and_self_loops",
+    "as_model",
     "available_memory",
     "build_network",
     "certify",
@@ -76,31 +92,45 @@ __all__ = [
     "evaluate",
     "explicit_bound",
     "export",
+    "find_weights",
     "fit",
+    "init_ramp",
+    "init_sm",
+    "init_td",
     "init_weights",
     "inspect",
     "known_name",
+    "lay_out",
+    "linen",
     "load_dataset",
     "load_model",
     "log_order_term",
     "log_simplified_term",
     "measure",
     "measure_factors",
+    "network_for",
+    "nnx",
     "normalize_weights",
     "paper_config",
     "paper_norms",
     "practical_config",
     "predict",
+    "ramp_layer",
     "rank",
     "read_triples",
     "resplit",
     "sample",
     "save_model",
     "scores",
+    "sm_scores",
     "stack_key",
+    "stack_network",
     "stacking_gain",
+    "td_scores",
     "tight_bound",
     "train",
     "train_many",
+    "transfer",
+    "triples_to_graph",
     "write_table",
 ]

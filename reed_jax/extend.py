@@ -1,6 +1,6 @@
 """What a new matrix family, encoder or decoder is built from. See docs/methods.md."""
 
-from reed_jax.models.decoders import Distance
+from reed_jax.models.decoders import Distance, FreeForm, TripleRows
 from reed_jax.models.family import Family
 from reed_jax.models.leaves import Leaf
 from reed_jax.models.matrices import Dense, Shared
@@ -16,11 +16,13 @@ __all__ = [
     "Diagonal",
     "Distance",
     "Family",
+    "FreeForm",
     "Identity",
     "Layer",
     "Leaf",
     "Shared",
     "Space",
+    "TripleRows",
     "register_decoder",
     "register_encoder",
 ]

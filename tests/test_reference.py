@@ -10,13 +10,14 @@ import pytest
 
 from reed_jax.evaluation.generalization import measure
 from reed_jax.models.architecture import resolve
-from reed_jax.models.graphs import message_edges
+from reed_jax.models.forward import encode, scores
 from reed_jax.models.leaves import Weights
-from reed_jax.models.network import build_network, encode, scores
-from reed_jax.ops.layouts import distinct_pairs
+from reed_jax.models.network import build_network
+from reed_jax.ops.indexing import distinct_pairs
 from reed_jax.options.config import Config
 from reed_jax.records import Dataset, Labelled, Vocabulary
-from reed_jax.training.run import Run, Untrained
+from reed_jax.training.run import Run
+from reed_jax.training.untrained import Untrained
 
 CASES = sorted((pathlib.Path(__file__).parent / "reference").glob("*.json"))
 
@@ -96,9 +97,11 @@ def test_equals_the_authors_model(path, float64):
         epochs=10,
     )
     facts = edges[edges[:, 1] < sizes[1]]
-    assert sorted(message_edges(facts, *sizes).tolist()) == sorted(edges.tolist())
     widths = {"relation_dim": len(case["R"][0]), "decoder_dim": dense["true/Ubar_r"].shape[-1]}
     network = build_network(config, facts, *sizes, **features, **widths)
+    graph = network.graph
+    built = np.stack([graph.senders, graph.edges.relations, graph.receivers], axis=1)
+    assert sorted(built.tolist()) == (sorted(edges.tolist()) if config.layers else [])
     assert {leaf.name for leaf in network.architecture.leaves} == dense.keys()
     start, train = (
         compact(network, dense, edges),
@@ -112,8 +115,10 @@ def test_equals_the_authors_model(path, float64):
 
     vocabulary = Vocabulary(*(tuple(map(str, range(n))) for n in sizes))
     dataset = Dataset("case", vocabulary, train, Labelled.empty(), Labelled.empty())
-    plan = Untrained(resolve(config, has_features=bool(case["X_ent"])), facts, network)
-    model = Run(dataset, plan, weights=start).finish()
+    untrained = Untrained(
+        resolve(config, has_features=bool(case["X_ent"])), vocabulary, facts, network
+    )
+    model = Run(untrained, train, weights=start).finish()
 
     assert_close(model.history.losses, after["hinge_losses"])
     final = dict(named(after["weights"]))

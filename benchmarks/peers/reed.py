@@ -54,7 +54,7 @@ def step(name: str, decoder: str, dim: int | None, effort: Effort) -> tuple[Timi
         config.as_dict(),
         dataset.num_entities,
         dataset.num_relations,
-        np.stack([graph.senders, graph.edges.sources.relations, graph.receivers], axis=1),
+        np.stack([graph.senders, graph.edges.relations, graph.receivers], axis=1),
         np.asarray(graph.edges.weights)[:, 0],
         *dataset.train,
         jax.tree.map(np.asarray, model.weights.params),

@@ -13,8 +13,10 @@ from reed_jax.bounds.arithmetic import Polynomial
 from reed_jax.bounds.propagation import score_polynomial
 from reed_jax.bounds.transductive import log_theta
 from reed_jax.models.decoders import Translational
+from reed_jax.models.forward import checked
 from reed_jax.models.leaves import Weights, squared_norms
-from reed_jax.models.network import Network
+from reed_jax.models.network import Network, find_weights
+from reed_jax.ops.indexing import pair_ranks
 
 
 def _static() -> Any:
@@ -89,13 +91,10 @@ class Factors(flax.struct.PyTreeNode):
 def diffusion_norms(network: Network) -> Array:
     """k_r: the largest total |weight| that an entity receives under each relation, in any layer."""
     graph, count = network.graph, network.architecture.num_edge_relations
-    types, size = graph.edges.sources.relations, len(graph.receivers)
-    order = jnp.lexsort((graph.receivers, types))
-    types, receivers = types[order], graph.receivers[order]
-    starts = (types != jnp.roll(types, 1)) | (receivers != jnp.roll(receivers, 1))
-    runs = jnp.maximum(jnp.cumsum(starts) - starts[:1].sum(), 0)
-    totals = jraph.segment_sum(jnp.abs(graph.edges.weights[order]), runs, size).max(axis=1)
-    return jnp.maximum(jraph.segment_max(totals[runs], types, count), 0)
+    types = graph.edges.relations
+    ranks = pair_ranks(graph.receivers, types)
+    totals = jraph.segment_sum(jnp.abs(graph.edges.weights), ranks, len(ranks)).max(axis=1)
+    return jnp.maximum(jraph.segment_max(totals[ranks], types, count), 0)
 
 
 def max_norm(network: Network, weights: Weights, sharpness: float | None = None) -> Array:
@@ -119,12 +118,15 @@ def explicit_polynomial(network: Network, factors: Factors) -> Polynomial:
 
 
 def measure_factors(
-    network: Network, weights: Weights, m: int, N: int, *, sharpness: float | None = None
+    network: Network, weights: Any, m: int, N: int, *, sharpness: float | None = None
 ) -> Factors:
     """The factors for m training triples among N; differentiable in `weights`.
 
-    A learned embedding counts as a matrix that multiplies one-hot inputs. `sharpness` smooths s.
+    A learned embedding counts as a matrix that multiplies one-hot inputs. `weights` is as in
+    `find_weights`. `sharpness` smooths s.
     """
+    weights = find_weights(network, weights)
+    network = checked(network)
     architecture = network.architecture
     act, leaves = architecture.activations, architecture.leaves
     norms = [jnp.ones(()) if x is None else jnp.linalg.norm(x, 2) for x in network.features]

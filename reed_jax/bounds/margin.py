@@ -7,7 +7,7 @@ margin that were fixed before the draw, every choice of weights has
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -15,7 +15,6 @@ from jax import Array
 from reed_jax.bounds.factors import explicit_polynomial, measure_factors
 from reed_jax.bounds.order import log_confidence
 from reed_jax.bounds.propagation import score_polynomial
-from reed_jax.models.leaves import Weights
 from reed_jax.models.network import Network
 
 # The prior's deviation comes from the grid exp(k * _GRID_STEP), k an integer, and k has weight
@@ -86,7 +85,7 @@ def _log_expm1_softplus(x: Array, n: int) -> Array:
 
 def explicit_bound(
     network: Network,
-    weights: Weights,
+    weights: Any,
     m: int,
     N: int,
     margin: Array | float,

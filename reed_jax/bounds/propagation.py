@@ -8,7 +8,7 @@ import jraph
 from jax import Array
 
 from reed_jax.bounds.arithmetic import Polynomial
-from reed_jax.models.matrices import Lookup
+from reed_jax.models.laying_out import edge_sources
 from reed_jax.models.network import Network
 from reed_jax.models.norms import Bound, capped_bound, row_norms
 from reed_jax.models.ramp import Representations
@@ -32,9 +32,10 @@ def score_bounds(
     `receive(messages, layer)` bounds each entity's weighted sum of its edges' messages. `actual`
     is (H, R) after 0, ..., L layers without noise, whose row norms replace looser bounds.
     """
-    architecture, edges = network.architecture, network.graph.edges
-    act, (entities, relations) = architecture.activations, inputs
-    senders, types = edges.sources.entities, edges.sources.relations
+    architecture = network.architecture
+    act = architecture.activations
+    entities, relations = inputs
+    senders, types, _, stored = edge_sources(network)
     if architecture.entity_table:
         entities = blocks[architecture.entity_table.name]
     if architecture.relation_table:
@@ -45,7 +46,7 @@ def score_bounds(
     for index, layer in enumerate(architecture.layers):
         norms = layer.entity_message.norm(blocks, relations)
         if not isinstance(norms, int | float):
-            norms = norms[edges.rows if isinstance(layer.entity_message, Lookup) else types]
+            norms = norms[stored.slots if index == 0 and stored is not None else types]
         messages = entities[senders] * norms
         if layer.relation_message:
             messages += (relations * layer.relation_message.norm(blocks, relations))[types]
@@ -66,8 +67,7 @@ def received(network: Network, values: Array, layer: int | None) -> Array:
     """For each entity, the sum over its edges of |weight| times value; unweighted for None."""
     graph = network.graph
     weights = jnp.ones(len(graph.receivers)) if layer is None else graph.edges.layer_weights(layer)
-    count = network.architecture.num_entities
-    return jraph.segment_sum(jnp.abs(weights) * values, graph.receivers, count)
+    return jraph.segment_sum(jnp.abs(weights) * values, graph.receivers, network.num_entities)
 
 
 def score_polynomial(

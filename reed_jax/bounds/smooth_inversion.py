@@ -45,42 +45,51 @@ def _slopes(q: Array, gap: Array, share: Array, rest: Array) -> tuple[Array, Arr
     return share * logit_step(below), rest * logit_step(above)
 
 
-def _solve(q: Array, budget: Array, m: Array, u: Array) -> tuple[Array, Array, Array]:
-    """The bound, and its derivatives in q and in the budget."""
-    N = m + u
-    share, rest = m / N, u / N
-    q, level = jnp.clip(q, _TINY, 1 - _TINY), jnp.maximum(budget, _TINY) / N
+@jax.custom_jvp
+def _gap(q: Array, level: Array, share: Array, rest: Array) -> Array:
+    """The gap at which D reaches `level`, for a level below its largest value."""
 
     def halve(_: int, ends: tuple[Array, Array]) -> tuple[Array, Array]:
-        middle = (ends[0] + ends[1]) / 2
+        low, high = ends
+        middle = (low + high) / 2
         allowed = _divergence(q, middle, share, rest) <= level
-        return jnp.where(allowed, middle, ends[0]), jnp.where(allowed, ends[1], middle)
+        return jnp.where(allowed, middle, low), jnp.where(allowed, high, middle)
 
-    _, gap = jax.lax.fori_loop(0, _BISECTIONS, halve, (jnp.zeros_like(q), 1 - q))
+    return jax.lax.fori_loop(0, _BISECTIONS, halve, (jnp.zeros_like(q), 1 - q))[1]
+
+
+@_gap.defjvp
+def _gap_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    """The implicit function theorem. It calls `_gap` itself, so that it can be differentiated."""
+    q, _, share, rest = primals
+    q_change, level_change = tangents[:2]
+    gap = _gap(*primals)
     by_q, by_r = _slopes(q, gap, share, rest)
-    inside = (q + gap, -by_q / by_r, 1 / (N * by_r))
-
-    scale, full = jax.lax.rsqrt(2 * share * rest), _divergence(q, 1 - q, share, rest)
-    beyond = (
-        1 + scale * (jnp.sqrt(level) - jnp.sqrt(full)),
-        -scale * by_q / (2 * jnp.sqrt(full)),
-        scale / (2 * N * jnp.sqrt(level)),
-    )
-    r, r_by_q, r_by_budget = (
-        jnp.where(level < full, a, b) for a, b in zip(inside, beyond, strict=True)
-    )
-    return r, r_by_q, r_by_budget
+    return gap, (level_change - (by_q + by_r) * q_change) / by_r
 
 
-@jax.custom_jvp
+def _largest_divergence(q: Array, share: Array, rest: Array) -> Array:
+    """D at r = 1, which is (m kl(q, p) - u ln p) / N."""
+    p, not_p, below, _ = _parts(q, 1 - q, share, rest)
+    kl = q * jnp.log1p(below / p) - (1 - q) * jnp.log(share)
+    return share * kl - rest * jnp.where(p < 0.5, jnp.log(p), jnp.log1p(-not_p))
+
+
+def _moved_to(limit: Array, x: Array) -> Array:
+    """`limit`, with the derivatives of `x`."""
+    return jax.lax.stop_gradient(limit) + (x - jax.lax.stop_gradient(x))
+
+
+@jax.jit
 def _bound(q: Array, budget: Array, m: Array, u: Array) -> Array:
-    return _solve(q, budget, m, u)[0]
-
-
-@_bound.defjvp
-def _bound_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
-    r, by_q, by_budget = _solve(*primals)
-    return r, by_q * tangents[0] + by_budget * tangents[1]
+    N = m + u
+    share, rest = m / N, u / N
+    q = _moved_to(jnp.clip(q, _TINY, 1 - _TINY), q)
+    level = _moved_to(jnp.maximum(budget, _TINY), budget) / N
+    full = _largest_divergence(q, share, rest)
+    inside = q + _gap(q, jnp.where(level < full, level, full / 2), share, rest)
+    beyond = 1 + jax.lax.rsqrt(2 * share * rest) * (jnp.sqrt(level) - jnp.sqrt(full))
+    return jnp.where(level < full, inside, beyond)
 
 
 def smooth_unseen_error_bound(
@@ -88,9 +97,9 @@ def smooth_unseen_error_bound(
 ) -> Array:
     """The largest unseen error r with m kl(q, p) + u kl(r, p) <= budget, for 1 <= m < N.
 
-    Differentiable in `q` and `budget`, by the implicit function theorem. All four arguments
-    broadcast and may be traced. Beyond the budget B_1(q) at which r reaches 1, the value **keeps
-    rising above 1**, at the rate of the square-root form, so that a vacuous start still trains:
+    Differentiable in `q` and `budget`, to any order, by the implicit function theorem. All four
+    arguments broadcast and may be traced. Beyond the budget B_1(q) at which r reaches 1, the value
+    **keeps rising above 1**, at the rate of the square-root form, so that a vacuous start trains:
 
         1 + sqrt(N / (2 m u)) (sqrt(budget) - sqrt(B_1(q)))
 

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +13,10 @@ from jax import Array
 from reed_jax.bounds.arithmetic import Ball, Dependence
 from reed_jax.bounds.margin import MarginBound, assemble
 from reed_jax.bounds.propagation import received, score_bounds, score_polynomial
-from reed_jax.models.leaves import Leaf, Params, Weights, block_owners, block_squares
-from reed_jax.models.network import Network, all_representations
+from reed_jax.models.checks import as_triples, check_triples, nan_unless
+from reed_jax.models.forward import all_representations, checked, in_chunks
+from reed_jax.models.leaves import Leaf, Params, block_owners, block_squares
+from reed_jax.models.network import Network, find_weights
 from reed_jax.models.norms import row_norms
 from reed_jax.models.ramp import Representations
 
@@ -146,22 +148,26 @@ def _solve(excess: Callable[[Array], Array]) -> Array:
     """The ln sigma at which `excess`, ln(drift / allowed drift), is zero or just below.
 
     `excess` is convex with slope at least 1, so Newton's method converges, and stepping down by
-    any excess that is left is safe. The gradient is the implicit function's.
+    any excess that is left is safe. Its derivatives, of every order, are the implicit function's.
     """
-    stop = jax.lax.stop_gradient
 
-    def newton(x: Array, _: None) -> tuple[Array, Array]:
-        value, slope = stop(jax.jvp(excess, (x,), (jnp.ones_like(x),)))
-        return x - value / slope, slope
+    def newton(function: Callable[[Array], Array], start: Array) -> Array:
+        def step(_: int, x: Array) -> Array:
+            value, slope = jax.jvp(function, (x,), (jnp.ones_like(x),))
+            return x - value / slope
 
-    root, slopes = jax.lax.scan(newton, jnp.asarray(_START, float), length=_NEWTON_STEPS)
-    left = excess(root)
-    return root - stop(jnp.maximum(left, 0)) - (left - stop(left)) / slopes[-1]
+        return jax.lax.fori_loop(0, _NEWTON_STEPS, step, start)
+
+    def divide(linear: Callable[[Array], Array], change: Array) -> Array:
+        return change / linear(jnp.ones_like(change))
+
+    root = jax.lax.custom_root(excess, jnp.asarray(_START, float), newton, divide)
+    return root - jax.lax.stop_gradient(jnp.maximum(excess(root), 0))
 
 
 def tight_bound(
     network: Network,
-    weights: Weights,
+    weights: Any,
     triples: Array,
     m: int,
     margin: Array | float,
@@ -174,9 +180,15 @@ def tight_bound(
     `triples` is the whole pool, [N, 3], of which m are trained on. The assumptions are those of
     `explicit_bound`, whose KL is never smaller. `chunk` is as in `encode`.
     """
-    params, plan = weights.params, noise_plan(network, jnp.asarray(triples))
-    drift = drift_function(network, params, plan, all_representations(network, params, chunk=chunk))
+    triples = as_triples(triples)
+    valid = check_triples(triples, network.num_entities, network.architecture.num_relations)
+    params = find_weights(network, weights).params
+    network = checked(network)
+    plan = noise_plan(network, jnp.asarray(triples))
+    actual = all_representations(network, params, propagate=in_chunks(chunk))
+    drift = drift_function(network, params, plan, actual)
     log_sigma = _solve(lambda x: jnp.log(drift(jnp.exp(x)).max() * 4 / margin))
+    log_sigma = nan_unless(valid, log_sigma)
     layers = range(max(1, len(network.architecture.layers)))
     diffusion = jnp.stack([received(network, jnp.ones(1), layer) for layer in layers]).max()
     entities, relations = (norms.max() for norms in _input_norms(network))

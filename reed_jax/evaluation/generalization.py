@@ -18,7 +18,7 @@ from reed_jax.bounds.transductive import check_delta
 from reed_jax.errors import DivergedError, InputError
 from reed_jax.models.leaves import Weights
 from reed_jax.models.losses import margin_errors
-from reed_jax.models.model import Model, check_vocabulary
+from reed_jax.models.model import Model, data_of
 from reed_jax.models.network import Network
 from reed_jax.models.scorer import EDGE_CHUNK
 from reed_jax.precision import in_float64, widened
@@ -82,14 +82,14 @@ def _terms(
     }
 
 
-def measure(model: Model, dataset: Dataset, delta: float = 0.05) -> dict[str, float]:
+def measure(model: Model, dataset: Dataset | None = None, delta: float = 0.05) -> dict[str, float]:
     """The errors of a model trained on `dataset`, and its bound terms, in float64.
 
     The keys are the sweep's columns (docs/sweeps.md). The bounds hold only as if the message graph
     and the training split's uniformity had been fixed beforehand; `certify` gives a guarantee.
     """
     check_delta(delta)
-    check_vocabulary(model, dataset)
+    dataset = data_of(model, dataset)
     if not all(np.isfinite(x).all() for x in jax.tree.leaves(model.weights)):
         raise DivergedError("Some weights are not finite, so no bound holds. Train again.")
     result = {**_errors(model, dataset), "parameters": model.network.architecture.num_parameters}

@@ -5,9 +5,9 @@ from scipy import sparse
 
 from reed_jax.errors import InputError
 from reed_jax.models.decoders import End
-from reed_jax.models.model import Model, check_vocabulary
+from reed_jax.models.model import Model, data_of
 from reed_jax.models.scorer import Scorer
-from reed_jax.ops.layouts import distinct_pairs
+from reed_jax.ops.indexing import distinct_pairs
 from reed_jax.records import Dataset
 
 
@@ -37,9 +37,9 @@ def filtered_ranks(scorer: Scorer, facts: np.ndarray, known: np.ndarray) -> np.n
     return np.stack([_ranks(scorer, facts, known, "head"), _ranks(scorer, facts, known, "tail")], 1)
 
 
-def rank(model: Model, dataset: Dataset) -> dict[str, float]:
+def rank(model: Model, dataset: Dataset | None = None) -> dict[str, float]:
     """The ranking metrics of the test facts, filtered by the facts of all three splits."""
-    check_vocabulary(model, dataset)
+    dataset = data_of(model, dataset)
     return ranking_metrics(
         filtered_ranks(model.scorer, dataset.test.positives, dataset.full.positives)
     )

@@ -11,8 +11,7 @@ import numpy as np
 
 from reed_jax.models.model import Model
 from reed_jax.options.config import Config
-from reed_jax.records import Dataset, Labelled
-from reed_jax.training.run import Run, untrained_model
+from reed_jax.records import Labelled
 
 _FOLDS = 3
 _NEGATIVES = 4
@@ -21,26 +20,18 @@ _FALSE_SHARES = (0.05, 0.15, 0.3, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7, 0.85, 0.95)
 
 
 def learn_from_pool(
-    as_dataset: Callable[[Labelled], Dataset],
-    config: Config,
-    pool: np.ndarray,
-    finish: Callable[[Run], Model],
+    train: Callable[[Config, Labelled, np.ndarray], Model], config: Config, pool: np.ndarray
 ) -> tuple[Model, np.ndarray]:
     """Returns a model that ranks the pool, and the margins at which to try cutting it."""
     config = config.replace(patience=0, thresholds="zero", bound_penalty=0.0)
     if config.loss != "one-vs-all":
         config = config.replace(negatives=config.negatives or _NEGATIVES)
 
-    def fit(train: Labelled) -> Model:
-        dataset = as_dataset(train)
-        plan = untrained_model(dataset, config.replace(batches=min(config.batches, train.size)))
-        return finish(Run(dataset, plan, pool=pool))
-
     folds = np.random.default_rng(config.seed).permutation(len(pool)) % _FOLDS
     margins = np.zeros(len(pool))
     for fold in np.unique(folds):
         others = pool[folds != fold]
-        model = fit(Labelled(others, np.ones(len(others), bool)))
+        model = train(config, Labelled(others, np.ones(len(others), bool)), pool)
         margins[folds == fold] = model.margins(pool[folds == fold])
-    model = fit(Labelled(pool, margins > np.median(margins)))
+    model = train(config, Labelled(pool, margins > np.median(margins)), pool)
     return model, np.quantile(model.margins(pool), _FALSE_SHARES)

@@ -11,14 +11,15 @@ from jax import Array
 
 from reed_jax.bounds import smooth_unseen_error_bound, unseen_error_bound
 from reed_jax.certificates.learner import Gaussian, Posterior
+from reed_jax.models.forward import all_representations, for_decoder
 from reed_jax.models.leaves import Params, Weights
 from reed_jax.models.losses import margin_errors, signed
 from reed_jax.models.model import Model, Thresholds
-from reed_jax.models.network import encode, for_decoder
 from reed_jax.options.config import Config
-from reed_jax.records import Dataset, Labelled
+from reed_jax.records import Labelled
 from reed_jax.training.inputs import Batch, StaticOptions, TracedOptions, TrainingArrays
-from reed_jax.training.run import Run, Untrained
+from reed_jax.training.run import Run
+from reed_jax.training.untrained import Untrained
 
 _SCALES = (0.03, 0.1, 0.3)  # a prior's deviation, over the root mean square of each leaf
 _OFFSET_DEVIATION = 1e-9  # the offset is chosen with the prior, not trained
@@ -54,9 +55,11 @@ def _bound_objective(
         for name, z in shifts.items()
     }
     architecture = arrays.network.architecture
-    encoded = for_decoder(architecture, encode(arrays.network, Weights(params, {})))
-    assert arrays.layout is not None
-    margins = architecture.decoder.margins(params, encoded, arrays.layout)
+    encoded = for_decoder(
+        architecture, all_representations(arrays.network, params, arrays.layout)[-1]
+    )
+    assert arrays.queries is not None
+    margins = architecture.decoder.margins(params, encoded, arrays.queries)
     margins = terms.thresholds.apply(margins, arrays.triples[:, 1])
     error = jnp.mean(jax.nn.sigmoid(-signed(margins, arrays.labels) / terms.softness))
     budget = sum(jnp.sum(jnp.square(z)) for z in shifts.values()) / 2 + terms.budget_offset
@@ -70,7 +73,9 @@ class GaussianFamily:
     """
 
     def __init__(self, centre: Model, offsets: np.ndarray) -> None:
-        self._centre, self._offsets, params = centre, offsets, centre.weights.params
+        self._centre = centre
+        self._offsets = offsets
+        params = centre.weights.params
         self._sizes = {name: np.sqrt(np.mean(np.square(x))) + 1e-12 for name, x in params.items()}
         means = [self._flat(params, offset) for offset in offsets]
         spreads = {name: np.full(x.shape, self._sizes[name]) for name, x in params.items()}
@@ -84,9 +89,12 @@ class GaussianFamily:
         )
 
     def classifier(self, vector: np.ndarray) -> Model:
-        centre, params, start = self._centre, {}, 0
+        centre = self._centre
+        params = {}
+        start = 0
         for name, like in sorted(centre.weights.params.items()):
-            part = vector[start : (start := start + like.size)]
+            part = vector[start : start + like.size]
+            start += like.size
             params[name] = jnp.asarray(part.reshape(like.shape), like.dtype)
         weights = Weights(params, centre.weights.rest)
         return dataclasses.replace(
@@ -105,10 +113,8 @@ class GaussianFamily:
             normalization="none",
         )
         run = Run(
-            Dataset(
-                "certifying", centre.vocabulary, certifying, Labelled.empty(), Labelled.empty()
-            ),
-            Untrained(config, centre.facts, centre.network),
+            Untrained(config, centre.vocabulary, centre.facts, centre.network),
+            certifying,
             weights=Weights(jax.tree.map(np.zeros_like, terms.mean), centre.weights.rest),
             objective=_bound_objective,
             extra=terms,
@@ -120,8 +126,10 @@ class GaussianFamily:
 
         The untrained priors compete too. The trial draws are not the one that is certified.
         """
-        centre, (triples, labels), n = self._centre, certifying, certifying.size
-        margins, rng = centre.margins(triples), np.random.default_rng(centre.config.seed)
+        centre, n = self._centre, certifying.size
+        triples, labels = certifying
+        margins = centre.margins(triples)
+        rng = np.random.default_rng(centre.config.seed)
         cut = int(np.argmin([margin_errors(margins - x, labels).sum() for x in self._offsets]))
         softness = _SOFTNESS * np.median(np.abs(margins - self._offsets[cut])) + 1e-12
         candidates = []

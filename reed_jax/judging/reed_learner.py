@@ -11,8 +11,9 @@ from reed_jax.judging.pool_prior import learn_from_pool
 from reed_jax.judging.posterior import GaussianFamily
 from reed_jax.models.model import Model
 from reed_jax.options.config import Config
-from reed_jax.records import Dataset, Labelled, Vocabulary
-from reed_jax.training.run import Run, Untrained, untrained_model
+from reed_jax.records import Labelled, Vocabulary
+from reed_jax.training.run import Run
+from reed_jax.training.untrained import Untrained
 
 _VALIDATION_SHARE = 0.1
 _MIN_VALIDATION = 5  # triples of each label
@@ -32,19 +33,19 @@ class ReedLearner:
     relation_features: np.ndarray | None = None
     progress: Callable[[int, int], None] | None = None
 
-    def _dataset(self, train: Labelled, valid: Labelled | None = None) -> Dataset:
+    def _with_known(self, train: Labelled) -> Labelled:
         """Shuffles `train`, which comes sorted, because the graph takes the first of its facts."""
         train = Labelled.join([self.known, train])
-        train = train.take(np.random.default_rng(self.config.seed).permutation(train.size))
-        return Dataset(
-            "pool",
-            self.vocabulary,
-            train,
-            valid or Labelled.empty(),
-            Labelled.empty(),
-            entity_features=self.entity_features,
-            relation_features=self.relation_features,
-        )
+        return train.take(np.random.default_rng(self.config.seed).permutation(train.size))
+
+    def _train(
+        self, config: Config, train: Labelled, pool: np.ndarray, valid: Labelled | None = None
+    ) -> Model:
+        train = self._with_known(train)
+        config = config.replace(batches=min(config.batches, train.size))
+        features = (self.entity_features, self.relation_features)
+        untrained = Untrained.build(config, self.vocabulary, train.positives, *features)
+        return self._finish(Run(untrained, train, valid, pool=pool))
 
     def _finish(self, run: Run) -> Model:
         return run.finish(lambda run: self.progress(run.step, run.steps) if self.progress else None)
@@ -64,9 +65,7 @@ class ReedLearner:
                 train, valid = train.take(order[count:]), train.take(order[:count])
             else:
                 config = config.replace(patience=0, thresholds="zero")
-        dataset = self._dataset(train, valid)
-        config = config.replace(batches=min(config.batches, dataset.train.size))
-        return self._finish(Run(dataset, untrained_model(dataset, config), pool=pool))
+        return self._train(config, train, pool, valid)
 
     def refit(self, start: Model, labelled: Labelled, unlabelled: np.ndarray) -> Model:
         """Trains on from g's weights, on g's graph and with g's thresholds, with all the labels."""
@@ -76,14 +75,14 @@ class ReedLearner:
             patience=0,
             thresholds="zero",
         )
-        plan = Untrained(config, start.facts, start.network)
-        run = Run(self._dataset(labelled), plan, pool=unlabelled, weights=start.weights)
+        untrained = Untrained(config, start.vocabulary, start.facts, start.network)
+        run = Run(untrained, self._with_known(labelled), pool=unlabelled, weights=start.weights)
         return dataclasses.replace(self._finish(run), thresholds=start.thresholds)
 
     def family(self, start: Model | None, train: Labelled, pool: np.ndarray) -> PriorFamily:
         offsets = np.zeros(1)
         if start is None:
-            start, offsets = learn_from_pool(self._dataset, self.config, pool, self._finish)
+            start, offsets = learn_from_pool(self._train, self.config, pool)
         start = dataclasses.replace(start, weights=jax.device_get(start.weights))
         self._gaussians = GaussianFamily(start, offsets)
         return PriorFamily(self._gaussians.priors, self._gaussians.classifier)

@@ -2,13 +2,26 @@
 
 import dataclasses
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from reed_jax.errors import InputError
-from reed_jax.models.decoders import Decoder, Distance, Semantic, Translational
+from reed_jax.models import activations
+from reed_jax.models.activations import Activations
+from reed_jax.models.decoders import (
+    Decoder,
+    Distance,
+    FreeForm,
+    FreeFormDecoder,
+    Semantic,
+    Translational,
+)
+from reed_jax.models.family import Family
 from reed_jax.models.leaves import Leaf
+from reed_jax.models.matrices import Lookup
 from reed_jax.models.methods import DECODERS, ENCODERS
-from reed_jax.models.ramp import ACTIVATION_FUNCTIONS, Activations, Layer
+from reed_jax.models.probing import allows_shortcuts, check_rows_apart
+from reed_jax.models.ramp import Layer
+from reed_jax.models.shortcuts import LinearSemantic, LinearTranslational
 from reed_jax.models.spaces import Rows, Space
 from reed_jax.options.config import Config
 
@@ -21,28 +34,42 @@ class Sizes(NamedTuple):
     relation_features: int | None = None
 
 
+def _in_name_order(leaves: list[Leaf]) -> tuple[Leaf, ...]:
+    return tuple(sorted(set(leaves), key=lambda leaf: leaf.name))
+
+
 @dataclasses.dataclass(frozen=True)
 class Architecture:
     """Everything that is fixed at trace time. Runs with equal architectures share compilations."""
 
     num_entities: int
-    num_relations: int
+    num_relations: int  # those that are scored
+    num_edge_relations: int  # those on edges: with inverses and the self-loop
     entity_table: Leaf | None  # a learned H^(0)
     relation_table: Leaf | None  # a learned R^(0)
     layers: tuple[Layer, ...]
     activations: Activations
     decoder: Decoder
+    stamp: str | None = None  # with a `stored_leaf`, a hash of the pairs that it has rows for
+
+    def with_stamp(self, stamp: str) -> "Architecture":
+        return dataclasses.replace(self, stamp=stamp)
 
     @property
-    def num_edge_relations(self) -> int:
-        return 2 * self.num_relations + 1
+    def stored_leaf(self) -> Leaf | None:
+        """The first W_r, if it is compact: it has a row for each (sender, relation) of a graph."""
+        family = self.layers[0].entity_message if self.layers else None
+        return family.leaves[0] if isinstance(family, Lookup) else None
+
+    @property
+    def encoder_leaves(self) -> tuple[Leaf, ...]:
+        tables = [table for table in (self.entity_table, self.relation_table) if table]
+        return _in_name_order([*tables, *(leaf for layer in self.layers for leaf in layer.leaves)])
 
     @property
     def leaves(self) -> tuple[Leaf, ...]:
         """Every leaf once, however many families read it, in name order."""
-        tables = filter(None, (self.entity_table, self.relation_table))
-        layers = (leaf for layer in self.layers for leaf in layer.leaves)
-        return tuple(sorted({*tables, *layers, *self.decoder.leaves}, key=lambda leaf: leaf.name))
+        return _in_name_order([*self.encoder_leaves, *self.decoder.leaves])
 
     @property
     def num_parameters(self) -> int:
@@ -50,13 +77,17 @@ class Architecture:
         return sum(math.prod(leaf.shape) for leaf in self.leaves)
 
 
+def _automatic_inputs(config: Config, has_features: bool) -> str:
+    if has_features:
+        return "features"
+    looks_up = config.layers and config.encoder == "ramp" and not config.neighbours
+    return "one-hot" if looks_up and config.sharing != "block" else "embedding"
+
+
 def resolve(config: Config, *, has_features: bool) -> Config:
     """Replaces each option that means "choose for me" by the choice."""
-    method, inputs = ENCODERS[config.encoder], config.inputs
-    if inputs == "auto":
-        looks_up = config.layers and config.encoder == "ramp" and not config.neighbours
-        one_hot = looks_up and config.sharing != "block"
-        inputs = "features" if has_features else "one-hot" if one_hot else "embedding"
+    method = ENCODERS[config.encoder]
+    inputs = _automatic_inputs(config, has_features) if config.inputs == "auto" else config.inputs
     if inputs == "features" and not has_features:
         raise InputError("The data has no entity features. Use --inputs one-hot or embedding.")
     if inputs == "one-hot" and config.neighbours:
@@ -66,8 +97,13 @@ def resolve(config: Config, *, has_features: bool) -> Config:
             f"--decoder {config.decoder} without layers needs an entity table. Use --inputs "
             "embedding, or --layers 1 or more."
         )
-    aggregator, phi = config.aggregator or method.aggregator, config.phi or method.phi
-    return config.replace(inputs=inputs, aggregator=aggregator, phi=phi)
+    aggregator = config.aggregator or method.aggregator
+    return config.replace(inputs=inputs, aggregator=aggregator, phi=config.phi or method.phi)
+
+
+def input_table(name: str, count: int, width: int) -> Leaf:
+    """A learned H^(0) or R^(0)."""
+    return Leaf(name, (count, width), width**-0.5)
 
 
 def _inputs(config: Config, sizes: Sizes) -> tuple[Rows, Rows, Leaf | None, Leaf | None]:
@@ -80,10 +116,33 @@ def _inputs(config: Config, sizes: Sizes) -> tuple[Rows, Rows, Leaf | None, Leaf
         entities = Rows(sizes.entity_features or 0)
         relations = Rows(sizes.relation_features) if sizes.relation_features else relations
     if config.inputs == "embedding":
-        entities, entity_table = Rows(dim), Leaf("entities", (sizes.num_entities, dim), dim**-0.5)
+        entities, entity_table = Rows(dim), input_table("entities", sizes.num_entities, dim)
         if config.layers and ENCODERS[config.encoder].reads_relations:
-            relations, relation_table = Rows(dim), Leaf("relations", (count, dim), dim**-0.5)
+            relations, relation_table = Rows(dim), input_table("relations", count, dim)
     return entities, relations, entity_table, relation_table
+
+
+def _decoder(name: str, spaces: list[Space]) -> Decoder:
+    """The decoder with one score for each space, by its fastest route that is exact."""
+    method, count = DECODERS[name], spaces[0].count
+    sides: Any = tuple(method.side(space) for space in spaces)
+    if all(isinstance(side, FreeForm) for side in sides):
+        return FreeFormDecoder(count, sides)
+    if all(isinstance(side, Distance) for side in sides):
+        families = [family for side in sides for family in (side.head, side.tail)]
+    elif all(isinstance(side, Family) for side in sides):
+        families = list(sides)
+    else:
+        raise InputError(
+            f"The decoder {name!r} gave {' and '.join(type(side).__name__ for side in sides)}. "
+            "Return a Distance, a Family or a FreeForm, and the same kind for both scores."
+        )
+    for family in families:
+        check_rows_apart(family, spaces[0])
+    linear = all(allows_shortcuts(family, spaces[0]) for family in families)
+    if isinstance(sides[0], Distance):
+        return (LinearTranslational if linear else Translational)(count, sides, method.floor)
+    return (LinearSemantic if linear else Semantic)(count, sides)
 
 
 def build_architecture(
@@ -94,29 +153,32 @@ def build_architecture(
     R' and TD's difference vector have width `config.dim` unless given their own.
     """
     entities, relations, entity_table, relation_table = _inputs(config, sizes)
-    dim, layers = config.dim, []
+    dim, num_relations = config.dim, sizes.num_relations
+    num_edge_relations = 2 * num_relations + 1
+    layers = []
     for index in range(config.layers):
-        count = 2 * sizes.num_relations + 1
-        at = Space(config, f"layer{index}", count, entities, relations, dim, relation_dim or dim)
-        layers.append(layer := ENCODERS[config.encoder].layer(at))
+        widths = (entities, relations, dim, relation_dim or dim)
+        space = Space(config, f"layer{index}", num_edge_relations, *widths)
+        layer = ENCODERS[config.encoder].layer(space)
+        check_rows_apart(layer.entity_message, space)
+        layers.append(layer)
         entities = Rows(dim)
         relations = Rows(layer.relation_self.shape[-1]) if layer.relation_self else relations
 
-    count, method = sizes.num_relations, DECODERS[config.decoder]
     if relations.one_hot:
-        relations = Rows(relations.width, count)
-    false, true = (
-        method.side(Space(config, prefix, count, entities, relations, decoder_dim or dim, 0))
-        for prefix in ("false", "true")
-    )
-    decoder: Decoder
-    if isinstance(false, Distance) and isinstance(true, Distance):
-        decoder = Translational(count, (false, true), method.floor)
-    else:
-        decoder = Semantic(count, (false, true))  # type: ignore[arg-type]
-
-    phi, rho, psi = (ACTIVATION_FUNCTIONS[str(n)] for n in (config.phi, config.rho, config.psi))
-    activations = Activations(phi, rho, psi, config.entity_floor)
+        relations = Rows(relations.width, num_relations)
+    spaces = [
+        Space(config, side, num_relations, entities, relations, decoder_dim or dim, 0)
+        for side in ("false", "true")
+    ]
+    phi, rho, psi = (activations.NAMED[str(name)] for name in (config.phi, config.rho, config.psi))
     return Architecture(
-        sizes.num_entities, count, entity_table, relation_table, tuple(layers), activations, decoder
+        num_entities=sizes.num_entities,
+        num_relations=num_relations,
+        num_edge_relations=num_edge_relations,
+        entity_table=entity_table,
+        relation_table=relation_table,
+        layers=tuple(layers),
+        activations=Activations(phi, rho, psi, config.entity_floor),
+        decoder=_decoder(config.decoder, spaces),
     )

@@ -1,6 +1,7 @@
-"""The translational-distance (TD) and semantic-matching (SM) decoders.
+"""The decoders' equations: translational distance (TD), semantic matching (SM), or any function.
 
 Each gives a triple two scores, f[0] for false and f[1] for true. Their difference is the margin.
+Everything here follows from `score`; `shortcuts` has faster routes for matrices.
 """
 
 import abc
@@ -12,15 +13,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from reed_jax import ops
+from reed_jax.errors import InputError
+from reed_jax.models.checks import check_shape
 from reed_jax.models.family import Family
 from reed_jax.models.leaves import Leaf, Params
 from reed_jax.models.norms import Bound, capped, capped_bound, safe_sqrt
-from reed_jax.models.structured import Identity
-from reed_jax.ops.layouts import Pairs, Queries, pack_pairs, pack_triples, single_relation
-from reed_jax.ops.rows import Products, take
+from reed_jax.ops import LazyRows, Pairs, Queries
+from reed_jax.ops.layouts import single_relation
 
 End = Literal["head", "tail"]
-_OTHER: dict[End, End] = {"head": "tail", "tail": "head"}
 
 
 class Encoded(NamedTuple):
@@ -43,12 +45,6 @@ class Decoder(abc.ABC):
         """f(h, r, t)[j] for each triple."""
 
     @abc.abstractmethod
-    def completions(
-        self, params: Params, encoded: Encoded, known: Array, relations: Array, missing: End
-    ) -> Array:
-        """Margins [n, entities] with every entity at the `missing` end of each of n pairs."""
-
-    @abc.abstractmethod
     def bound(
         self, j: int, blocks: Mapping[str, Bound], entities: Bound, relations: Bound, triples: Array
     ) -> Bound:
@@ -66,8 +62,24 @@ class Decoder(abc.ABC):
         self, params: Params, encoded: Encoded, facts: Array, negatives: Array
     ) -> Array:
         """Margins [n, k] of `negatives`, [n, k, 3]: each of n facts with one end replaced."""
-        queries = pack_triples(negatives.reshape(-1, 3), self.num_relations)
+        queries = Queries.of(negatives.reshape(-1, 3))
         return self.margins(params, encoded, queries).reshape(negatives.shape[:2])
+
+    def completions(
+        self, params: Params, encoded: Encoded, known: Array, relations: Array, missing: End
+    ) -> Array:
+        """Margins [n, entities] with every entity at the `missing` end of each of n pairs."""
+        everyone = jnp.arange(len(encoded.entities))
+
+        @jax.checkpoint
+        def complete(query: tuple[Array, Array]) -> Array:
+            entity, relation = query
+            given = single_relation(jnp.full_like(everyone, entity), relation)
+            sought = single_relation(everyone, relation)
+            queries = Queries(given, sought) if missing == "tail" else Queries(sought, given)
+            return self.margins(params, encoded, queries)
+
+        return jax.lax.map(complete, (known, relations))
 
 
 def _norms(
@@ -75,39 +87,6 @@ def _norms(
 ) -> Bound | float:
     norms = family.norm(blocks, relations)
     return norms if isinstance(norms, int | float) else norms[ids]
-
-
-# Gathering the rows again for the gradient is faster than storing them.
-@jax.checkpoint
-def _squared_sums(left: Products, right: Products) -> Array:
-    return jnp.sum(jnp.square(left.rows() + right.rows()), axis=1)
-
-
-@jax.checkpoint
-def _dots(left: Products, entities: Array, ids: Array) -> Array:
-    return jnp.sum(left.rows() * take(entities, ids), axis=1)
-
-
-def _replaced(facts: Array, negatives: Array) -> tuple[Array, Array]:
-    """Each negative's kept end, among the facts' heads and then tails, and its new entity."""
-    new_head = negatives[..., 0] != facts[:, :1]
-    kept = jnp.arange(len(facts))[:, None] + len(facts) * new_head
-    return kept.ravel(), jnp.where(new_head, negatives[..., 0], negatives[..., 2]).ravel()
-
-
-@jax.checkpoint
-def _each_dots(tables: list[Array], slots: Array, entities: Array, ids: Array) -> list[Array]:
-    rows = take(entities, ids)
-    return [jnp.sum(take(table, slots) * rows, axis=1) for table in tables]
-
-
-def _distances(tables: list[Array], slots: Array, entities: Array, ids: Array) -> list[Array]:
-    """||table[slots] - entities[ids]|| for each table. The square is expanded, for speed."""
-    lengths = take(jnp.sum(jnp.square(entities), axis=1), ids)
-    return [
-        safe_sqrt(take(jnp.sum(jnp.square(table), axis=1), slots) - 2 * cross + lengths)
-        for table, cross in zip(tables, _each_dots(tables, slots, entities, ids), strict=True)
-    ]
 
 
 class Distance(NamedTuple):
@@ -130,85 +109,35 @@ class Translational(Decoder):
 
     @property
     def leaves(self) -> tuple[Leaf, ...]:
-        return tuple(leaf for side in self.sides for f in side if f for leaf in f.leaves)
+        families = [family for side in self.sides for family in side if family is not None]
+        return tuple(leaf for family in families for leaf in family.leaves)
 
-    def _normalized(self, encoded: Encoded) -> Encoded:
+    def normalized(self, encoded: Encoded) -> Encoded:
         if self.floor is None:
             return encoded
         return encoded._replace(entities=capped(encoded.entities, self.floor))
 
-    def _moved(self, j: int, params: Params, encoded: Encoded, pairs: Pairs, end: End) -> Products:
+    def moved(self, j: int, params: Params, encoded: Encoded, pairs: Pairs, end: End) -> LazyRows:
         """H[h] Wbar_r + R[r] Ubar_r for heads, and H[t] V_r - R[r] Ubar_r for tails."""
+        H, R = encoded
         head, translation, tail = self.sides[j]
-        products = (head if end == "head" else tail).project(params, *encoded, pairs)
+        projected = (head if end == "head" else tail).project(params, H, R, pairs)
         if translation is None:
-            return products
-        shifts = translation.own(params, encoded.relations, encoded.relations)
-        return products.shifted(shifts if end == "head" else -shifts, pairs.relations)
+            return projected
+        shifts = translation.own(params, R, R)
+        return projected.shifted(shifts if end == "head" else -shifts, pairs.relations)
 
     def score(self, j: int, params: Params, encoded: Encoded, queries: Queries) -> Array:
-        entities, relations = encoded = self._normalized(encoded)
-        heads = self._moved(j, params, encoded, queries.heads, "head")
-        # Negating H is cheaper than negating a row for every triple.
-        tails = self.sides[j].tail.project(params, -entities, relations, queries.tails)
-        return -safe_sqrt(_squared_sums(heads, tails))
-
-    def corrupted_margins(
-        self, params: Params, encoded: Encoded, facts: Array, negatives: Array
-    ) -> Array:
-        """Where entities are not projected, as in TransE, only a fact's own ends are moved."""
-        if not all(isinstance(f, Identity) for side in self.sides for f in (side.head, side.tail)):
-            return super().corrupted_margins(params, encoded, facts, negatives)
-        encoded, (kept, new) = self._normalized(encoded), _replaced(facts, negatives)
-        ends = list(zip(pack_triples(facts, self.num_relations), _OTHER, strict=True))
-        moved = [
-            jnp.concatenate([self._moved(j, params, encoded, *end).rows() for end in ends])
-            for j in (0, 1)
-        ]
-        false, true = _distances(moved, kept, encoded.entities, new)
-        return (false - true).reshape(negatives.shape[:2])
-
-    def completions(
-        self, params: Params, encoded: Encoded, known: Array, relations: Array, missing: End
-    ) -> Array:
-        """Expands ||q - x M_r||^2, so that no array is [n, entities, width]."""
-        encoded = self._normalized(encoded)
-        pairs = pack_pairs(known, relations, self.num_relations)
-        each_row = pack_pairs(jnp.arange(len(known)), relations, self.num_relations)
-
-        def distances(j: int) -> Array:
-            far = getattr(self.sides[j], missing)
-            targets = self._moved(j, params, encoded, pairs, _OTHER[missing]).rows()
-            pull = jax.vjp(
-                lambda rows: far.project(params, rows, encoded.relations, each_row).rows(),
-                jnp.zeros_like(encoded.entities, shape=(len(known), encoded.entities.shape[1])),
-            )[1]
-            cross = pull(targets)[0] @ encoded.entities.T
-            lengths = self._squared_lengths(far, params, encoded, relations)
-            return safe_sqrt(jnp.sum(jnp.square(targets), 1, keepdims=True) - 2 * cross + lengths)
-
-        return distances(0) - distances(1)
-
-    def _squared_lengths(
-        self, family: Family, params: Params, encoded: Encoded, relations: Array
-    ) -> Array:
-        """||H[v] M_r||^2 as [n, entities], computed one distinct relation at a time."""
-        everyone = jnp.arange(len(encoded.entities))
-
-        def one(relation: Array) -> Array:
-            pairs = single_relation(everyone, relation)
-            return jnp.sum(jnp.square(family.project(params, *encoded, pairs).rows()), axis=1)
-
-        if not family.leaves:
-            return one(relations[0])[None]
-        size = min(len(relations), self.num_relations)
-        distinct, ranks = jnp.unique(relations, size=size, return_inverse=True)
-        return jax.lax.map(jax.checkpoint(one), distinct)[ranks]
+        encoded = self.normalized(encoded)
+        heads = self.moved(j, params, encoded, queries.heads, "head")
+        tails = self.sides[j].tail.project(params, *encoded, queries.tails)
+        return -safe_sqrt(ops.squared_distances(heads, tails))
 
     def bound(
         self, j: int, blocks: Mapping[str, Bound], entities: Bound, relations: Bound, triples: Array
     ) -> Bound:
-        (head, translation, tail), (h, r, t) = self.sides[j], triples.T
+        head, translation, tail = self.sides[j]
+        h, r, t = triples.T
         entities = capped_bound(entities, self.floor) if self.floor else entities
         total = entities[h] * _norms(head, blocks, relations, r)
         total += entities[t] * _norms(tail, blocks, relations, r)
@@ -227,56 +156,67 @@ class Semantic(Decoder):
     def leaves(self) -> tuple[Leaf, ...]:
         return tuple(leaf for side in self.sides for leaf in side.leaves)
 
-    def _difference(self, params: Params, encoded: Encoded, pairs: Pairs, end: End) -> Products:
-        """H[e] (Ubar_r^1 - Ubar_r^0) for heads, and with the transpose for tails."""
-        (false, true), transpose = self.sides, end == "tail"
-        if true.linear and dataclasses.replace(false, leaves=true.leaves) == true:
-            factors = (side.factors(params, encoded.relations) for side in (true, false))
-            difference = jax.tree.map(jnp.subtract, *factors)
-            return true.apply(difference, encoded.entities, pairs, transpose=transpose)
-        minus, plus = (
-            side.apply(
-                side.factors(params, encoded.relations),
-                encoded.entities,
-                pairs,
-                transpose=transpose,
-            )
-            for side in self.sides
-        )
-        return Products(plus.rows() - minus.rows())
-
     def score(self, j: int, params: Params, encoded: Encoded, queries: Queries) -> Array:
         heads = self.sides[j].project(params, *encoded, queries.heads)
-        return _dots(heads, encoded.entities, queries.tails.entities)
-
-    def margins(self, params: Params, encoded: Encoded, queries: Queries) -> Array:
-        """One product in place of two, on whichever end has fewer distinct pairs."""
-        heads, tails = queries
-        end: End = "tail" if tails.num_rows < heads.num_rows else "head"
-        near, far = (heads, tails) if end == "head" else (tails, heads)
-        return _dots(self._difference(params, encoded, near, end), encoded.entities, far.entities)
-
-    def corrupted_margins(
-        self, params: Params, encoded: Encoded, facts: Array, negatives: Array
-    ) -> Array:
-        """Two products for each fact, one for each end, in place of one for each negative."""
-        if negatives.shape[1] <= 2:
-            return super().corrupted_margins(params, encoded, facts, negatives)
-        heads, tails = pack_triples(facts, self.num_relations)
-        from_heads = self._difference(params, encoded, heads, "head").rows()
-        from_tails = self._difference(params, encoded, tails, "tail").rows()
-        kept, new = _replaced(facts, negatives)
-        moved = Products(jnp.concatenate([from_heads, from_tails]), kept)
-        return _dots(moved, encoded.entities, new).reshape(negatives.shape[:2])
-
-    def completions(
-        self, params: Params, encoded: Encoded, known: Array, relations: Array, missing: End
-    ) -> Array:
-        pairs = pack_pairs(known, relations, self.num_relations)
-        return self._difference(params, encoded, pairs, _OTHER[missing]).rows() @ encoded.entities.T
+        return ops.dots(heads, LazyRows(encoded.entities, queries.tails.entities))
 
     def bound(
         self, j: int, blocks: Mapping[str, Bound], entities: Bound, relations: Bound, triples: Array
     ) -> Bound:
         h, r, t = triples.T
         return entities[h] * entities[t] * _norms(self.sides[j], blocks, relations, r)
+
+
+class TripleRows(NamedTuple):
+    """What a free-form score reads of one triple."""
+
+    head: Array  # H[h]
+    relation: Array | None  # R[r]; None if the encoder gives no R
+    tail: Array  # H[t]
+    relation_id: Array  # r, to look up leaves of your own
+
+
+@dataclasses.dataclass(frozen=True)
+class FreeForm(abc.ABC):
+    """One of a triple's two scores, as any function of its rows and of `leaves`.
+
+    A model with it trains, ranks, saves and gets certificates. No margin bound is proved for it.
+    """
+
+    leaves: tuple[Leaf, ...]
+
+    @abc.abstractmethod
+    def score(self, params: Params, triple: TripleRows) -> Array:
+        """The score of one triple: a scalar. `params[leaf.name]` is a leaf's array."""
+
+
+@dataclasses.dataclass(frozen=True)
+class FreeFormDecoder(Decoder):
+    """Maps each score over the triples, so that no triple's score can depend on another."""
+
+    sides: tuple[FreeForm, FreeForm]
+
+    @property
+    def leaves(self) -> tuple[Leaf, ...]:
+        return tuple(leaf for side in self.sides for leaf in side.leaves)
+
+    def score(self, j: int, params: Params, encoded: Encoded, queries: Queries) -> Array:
+        H, R = encoded
+        side, ids = self.sides[j], queries.heads.relations
+
+        def score_one(triple: TripleRows) -> Array:
+            score = side.score(params, triple)
+            check_shape(f"{type(side).__name__}.score", score, (), "Return one number.")
+            return score
+
+        relations = None if R is None else ops.take(R, ids)
+        heads, tails = (ops.take(H, pairs.entities) for pairs in queries)
+        return jax.vmap(score_one)(TripleRows(heads, relations, tails, ids))
+
+    def bound(
+        self, j: int, blocks: Mapping[str, Bound], entities: Bound, relations: Bound, triples: Array
+    ) -> Bound:
+        raise InputError(
+            f"{type(self.sides[j]).__name__} is a free-form decoder. The margin bounds and order "
+            "terms are proved only for TD and SM scores; use `certify_split` for a guarantee."
+        )

@@ -9,21 +9,32 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from reed_jax import ops
 from reed_jax.errors import InputError
 from reed_jax.models.leaves import Leaf, Params
 from reed_jax.models.norms import Bound
-from reed_jax.ops.layouts import Pairs
-from reed_jax.ops.rows import Products, take, take_each
+from reed_jax.ops import LazyRows, Pairs
+from reed_jax.ops.layouts import Untiled
 
 
-def matmul(rows: Array | None, matrix: Array) -> Array:
-    """rows @ matrix, for a table or a stack of one matrix. None stands for one-hot rows."""
-    if rows is not None and matrix.ndim == 2:
+def check_not_table(matrix: Array) -> None:
+    if matrix.ndim == 2:
         raise InputError(
             f"A leaf of shape {matrix.shape} is a table, which the bounds read one row at a time. "
             "Give a matrix that multiplies dense rows the shape (1, rows, columns)."
         )
-    return matrix if rows is None else rows @ matrix.reshape(matrix.shape[-2:])
+
+
+def matmul(rows: Array | None, matrix: Array) -> Array:
+    """rows @ matrix, for a table or a stack of one matrix. None stands for one-hot rows."""
+    if rows is None:
+        return matrix
+    check_not_table(matrix)
+    return rows @ matrix.reshape(matrix.shape[-2:])
+
+
+def is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("reed_jax.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,13 +55,16 @@ class Family(abc.ABC):
         """An outside subclass that changes the matrices inherits no claim about them."""
         own = vars(cls).keys()
         changes_matrices = own & {"multiply", "factors", "apply", "project", "own"}
-        if changes_matrices and not cls.__module__.startswith("reed_jax."):
+        if changes_matrices and not is_built_in(cls):
             for claim in {"norm", "linear"} - own:
                 setattr(cls, claim, getattr(Family, claim))
 
     @abc.abstractmethod
     def multiply(self, factors: Any, rows: Array) -> Array:
-        """rows [n, a] @ M_r for one relation, whose slice of `factors` is given."""
+        """rows [n, a] @ M_r for one relation, whose slice of `factors` is given.
+
+        A map that is not linear in the rows is computed as written, without a matrix's shortcuts.
+        """
 
     def factors(self, params: Params, relations: Array | None) -> Any:
         """A pytree with one entry per relation along each first axis. `relations` is R."""
@@ -69,7 +83,7 @@ class Family(abc.ABC):
 
     def project(
         self, params: Params, entities: Array | None, relations: Array | None, pairs: Pairs
-    ) -> Products:
+    ) -> LazyRows:
         """entities[e] @ M_r for each pair (e, r)."""
         return self.apply(self.factors(params, relations), self._given(entities), pairs)
 
@@ -82,33 +96,25 @@ class Family(abc.ABC):
 
     def apply(
         self, factors: Any, entities: Array, pairs: Pairs, *, transpose: bool = False
-    ) -> Products:
+    ) -> LazyRows:
         """`project`, from the factors. `transpose` uses M_r^T, and needs square matrices."""
-        multiply = jax.vmap(self._multiply_transposed if transpose else self.multiply)
-        if not (self.tiled and pairs.groups):
-            own = jax.tree.map(lambda x: take(x, pairs.relations), factors)
-            return Products(multiply(own, take(entities, pairs.entities)[:, None])[:, 0])
-        arrays, structure = jax.tree.flatten(factors)
-        pieces = [take_each(x, [tiles.relations for tiles in pairs.groups]) for x in arrays]
-        inputs = take_each(entities, [tiles.entities for tiles in pairs.groups])
-        products = [
-            jax.lax.collapse(multiply(jax.tree.unflatten(structure, own), rows), 0, 2)
-            for rows, *own in zip(inputs, *pieces, strict=True)
-        ]
-        owners = [jnp.repeat(tiles.relations, tiles.entities.shape[1]) for tiles in pairs.groups]
-        return Products(jnp.concatenate(products), pairs.slots, jnp.concatenate(owners))
+        multiply = self._multiply_transposed if transpose else self.multiply
+        if not self.tiled:
+            pairs = pairs._replace(tiling=Untiled())
+        return ops.project(multiply, factors, entities, pairs)
 
     def _multiply_transposed(self, factors: Any, rows: Array) -> Array:
-        return jax.vjp(lambda x: self.multiply(factors, x), jnp.zeros_like(rows))[1](rows)[0]
+        _, times_transpose = jax.vjp(lambda x: self.multiply(factors, x), jnp.zeros_like(rows))
+        return times_transpose(rows)[0]
 
     def own(self, params: Params, rows: Array | None, relations: Array | None) -> Array:
-        """rows[r] @ M_r for each relation r."""
+        """Each relation's own row times its own matrix: rows[r] @ M_r."""
         return jax.vmap(self._multiply_row)(self.factors(params, relations), self._given(rows))
 
     def _multiply_row(self, factors: Any, row: Array) -> Array:
         return self.multiply(factors, row[None])[0]
 
     def dense(self, params: Params, relations: Array | None, count: int, width: int) -> Array:
-        """The matrices written out, as [count, width, b]."""
-        factors, identity = self.factors(params, relations), jnp.eye(width)
-        return jax.vmap(self.multiply, (0, None), axis_size=count)(factors, identity)
+        """The matrices written out, as [count, width, b], if `multiply` is linear in the rows."""
+        each_relation = jax.vmap(self.multiply, (0, None), axis_size=count)
+        return each_relation(self.factors(params, relations), jnp.eye(width))

@@ -1,119 +1,121 @@
-"""The message graph: every S_r as one list of weighted edges in a `jraph.GraphsTuple`."""
+"""Relational graphs as `jraph.GraphsTuple`s: making them, reading them and checking them."""
 
-import dataclasses
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import jraph
 import numpy as np
 from jax import Array
 
 from reed_jax.errors import InputError
-from reed_jax.ops.layouts import Pairs, bucket_pairs, distinct_pairs
-from reed_jax.options.config import AGGREGATORS
-from reed_jax.options.declare import suggestion
-
-
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
-class Spread:
-    """Marks edges as one device's share: sums over them continue along a `shard_map` axis."""
-
-    axis: str
+from reed_jax.models.checks import as_triples, check_integers, check_shape, ids_in_range, is_traced
 
 
 class Edges(NamedTuple):
-    """The `edges` field of a message graph."""
+    """The `edges` of a `Network`'s graph. With one row for each edge, it can be batched."""
 
     weights: Array  # [edges, 1 or layers]: the entries of S_r; 0 is padding
-    sources: Pairs  # each edge's (sender, relation)
-    rows: Array | None = None  # [edges] rank of that pair among the distinct ones
-    row_relations: Array | None = None  # the relation of each distinct pair
-    spread: Spread | None = None
+    relations: Array  # [edges]
 
     def layer_weights(self, layer: int) -> Array:
         return self.weights[:, layer if self.weights.shape[1] > 1 else 0]
 
+    @property
+    def sources(self) -> "Edges":
+        """Keeps `edges.sources.relations` working, which is how release 0.1.0 spelt `relations`."""
+        return self
 
-def check_ids(triples: np.ndarray, num_entities: int, num_relations: int) -> None:
-    """Rejects ids that a JAX gather would silently map to another entity or relation."""
-    if triples.ndim != 2 or triples.shape[1] != 3 or triples.dtype.kind not in "iu":
+
+def edge_relations(graph: jraph.GraphsTuple) -> Array:
+    """Each edge's relation id, in a caller's graph or a `Network`'s."""
+    return graph.edges.relations if isinstance(graph.edges, Edges) else graph.edges
+
+
+def _check_edge_shapes(graph: jraph.GraphsTuple) -> None:
+    if not isinstance(graph, jraph.GraphsTuple):
         raise InputError(
-            f"Triples must be an integer array [n, 3] of head, relation and tail ids, but have "
-            f"type {triples.dtype} and shape {triples.shape}."
+            f"The graph must be a jraph.GraphsTuple, but is a {type(graph).__name__}. "
+            "`triples_to_graph` makes one."
         )
-    limits = np.array([num_entities, num_relations, num_entities])
-    for row, column in np.argwhere((triples < 0) | (triples >= limits))[:1]:
-        raise InputError(
-            f"Triple {row} has {('head', 'relation', 'tail')[column]} id {triples[row, column]}, "
-            f"but ids run from 0 to {limits[column] - 1}. Use the model's own vocabulary."
-        )
+    check_integers("`graph.senders`", graph.senders, ("edges",), "Map over a stack with vmap.")
+    count = len(graph.senders)
+    check_integers("`graph.receivers`", graph.receivers, (count,), "Give one for each sender.")
+    check_integers("`graph.edges`", edge_relations(graph), (count,), "Give each relation id.")
+    if isinstance(graph.edges, Edges):
+        check_shape("`graph.edges.weights`", graph.edges.weights, (count, "1 or layers"))
 
 
-def message_edges(
-    facts: np.ndarray, num_entities: int, num_relations: int, *, self_loops: bool = True
-) -> np.ndarray:
-    """Returns [sender, relation, receiver] rows: facts, inverses as |R| + r, self-loops as 2|R|."""
-    check_ids(facts, num_entities, num_relations)
-    nodes = np.arange(num_entities if self_loops else 0)
-    loops = np.stack([nodes, np.full_like(nodes, 2 * num_relations), nodes], axis=1)
-    inverses = facts[:, ::-1] + np.array([0, num_relations, 0], np.int32)
-    return np.concatenate([facts, inverses, loops], dtype=np.int32)
-
-
-def edge_weights(edges: np.ndarray, aggregator: str) -> np.ndarray:
-    """The entry of S_r for each edge from u to v.
-
-    sum: 1. mean: 1 / in-degree(v), over all relations. relation-mean: 1 / in-degree(v) within the
-    edge's relation. symmetric: 1 / sqrt(out-degree(u) in-degree(v)).
-    """
-    senders, relations, receivers = edges.T
-
-    def degree(ids: np.ndarray) -> np.ndarray:
-        return np.bincount(ids)[ids]
-
-    match aggregator:
-        case "sum":
-            return np.ones(len(edges))
-        case "mean":
-            return 1 / degree(receivers)
-        case "relation-mean":
-            return 1 / degree(distinct_pairs(receivers, relations)[2])
-        case "symmetric":
-            return 1 / np.sqrt(degree(senders) * degree(receivers))
-    raise InputError(f"Unknown aggregator {aggregator!r}. {suggestion(aggregator, AGGREGATORS)}")
-
-
-def as_graph(edges: Edges, receivers: Array, num_entities: int) -> jraph.GraphsTuple:
-    return jraph.GraphsTuple(
-        nodes=None,
-        edges=edges,
-        senders=edges.sources.entities,
-        receivers=receivers,
-        globals=None,
-        n_node=jnp.array([num_entities]),
-        n_edge=jnp.array([len(receivers)]),
+def check_graph(graph: jraph.GraphsTuple, num_nodes: int, num_relations: int) -> Array | bool:
+    """Checks the shapes of the edges, and their ids as `ids_in_range` does."""
+    _check_edge_shapes(graph)
+    of_nodes = "Give a row of H for every node, and pad with `jraph.pad_with_graphs`."
+    of_relations = "Count inverses and the self-loop among the relations."
+    return (
+        ids_in_range("Edge", "sender", graph.senders, num_nodes, of_nodes)
+        & ids_in_range("Edge", "receiver", graph.receivers, num_nodes, of_nodes)
+        & ids_in_range("Edge", "relation", edge_relations(graph), num_relations, of_relations)
     )
 
 
-def message_graph(
-    edges: np.ndarray, num_entities: int, aggregator: str | Sequence[str] | np.ndarray
-) -> jraph.GraphsTuple:
-    """Builds the graph of [sender, relation, receiver] rows, sorted by receiver.
+def triples_to_graph(triples: Any, nodes: Array | int) -> jraph.GraphsTuple:
+    """A graph with an edge from head to tail for each row of `triples`, integer ids [n, 3].
 
-    `aggregator` is a name, one name per layer, or the weights themselves as [edges, layers].
+    `nodes` is H, [nodes, width], or the number of nodes if H comes later. `edges` holds the
+    relation ids. NumPy arrays stay in NumPy.
     """
-    if not isinstance(aggregator, np.ndarray):
-        names = [aggregator] if isinstance(aggregator, str) else aggregator
-        aggregator = np.stack([edge_weights(edges, name) for name in names], axis=1)
-    if aggregator.ndim != 2 or len(aggregator) != len(edges):
-        raise InputError(
-            f"Edge weights must have shape [{len(edges)}, layers], but have {aggregator.shape}."
-        )
-    order = np.argsort(edges[:, 2], kind="stable")
-    senders, relations, receivers = edges[order].T
-    _, owners, rows = map(jnp.asarray, distinct_pairs(senders, relations))
-    features = Edges(jnp.asarray(aggregator[order]), bucket_pairs(senders, relations), rows, owners)
-    return as_graph(features, jnp.asarray(receivers), num_entities)
+    heads, relations, tails = as_triples(triples).T
+    has_rows = not isinstance(nodes, int | np.integer)
+    return jraph.GraphsTuple(
+        nodes=nodes if has_rows else None,
+        edges=relations,
+        senders=heads,
+        receivers=tails,
+        globals=None,
+        n_node=np.array([np.shape(nodes)[0] if has_rows else nodes], np.int32),
+        n_edge=np.array([len(heads)], np.int32),
+    )
+
+
+def _graph_numbers(sizes: Any, total: int, xp: Any) -> Any:
+    """The graph that each of `total` nodes or edges is in, for a batch of these `sizes`."""
+    return xp.searchsorted(xp.cumsum(sizes), xp.arange(total), side="right")
+
+
+def add_inverses_and_self_loops(
+    graph: jraph.GraphsTuple, num_relations: int, *, inverses: bool = True, self_loops: bool = True
+) -> jraph.GraphsTuple:
+    """Adds each edge backwards, under relation `num_relations + r`, and a loop on each node.
+
+    The loops get the next free id, so with both there are `2 * num_relations + 1` relations. Each
+    graph of a batch keeps its edges together: its own, then their inverses, then its loops. This
+    works under `jit` too; outside it the result is in NumPy, so that nothing is compiled.
+    """
+    _check_edge_shapes(graph)
+    if isinstance(graph.edges, Edges):
+        raise InputError("A network's graph has its inverses and self-loops. Use it as it is.")
+    remedy = "Give `num_relations` without inverses, and add them only once."
+    valid = ids_in_range("Edge", "relation", graph.edges, num_relations, remedy)
+    indices = (graph.senders, graph.edges, graph.receivers, graph.n_node, graph.n_edge)
+    xp: Any = jnp if is_traced(indices) else np
+    senders, relations, receivers, n_node, n_edge = (xp.asarray(x, np.int32) for x in indices)
+    if graph.nodes is None and is_traced(n_node):
+        raise InputError("Under `jit` the graph needs `nodes`, which tells how many there are.")
+    num_nodes = int(n_node.sum()) if graph.nodes is None else len(graph.nodes)
+    # A traced id that is out of range must not pass for an inverse's.
+    relations = xp.where(valid, relations, -1)
+
+    numbers = _graph_numbers(n_edge, len(senders), xp)
+    parts = [(senders, relations, receivers, numbers)]
+    if inverses:
+        parts.append((receivers, relations + num_relations, senders, numbers))
+        n_edge = 2 * n_edge
+    if self_loops:
+        nodes = xp.arange(num_nodes, dtype=np.int32)
+        loop = xp.full_like(nodes, len(parts) * num_relations)
+        parts.append((nodes, loop, nodes, _graph_numbers(n_node, num_nodes, xp)))
+        n_edge = n_edge + n_node
+    senders, relations, receivers, numbers = map(xp.concatenate, zip(*parts, strict=True))
+    order = xp.argsort(numbers, stable=True)
+    return graph._replace(
+        senders=senders[order], edges=relations[order], receivers=receivers[order], n_edge=n_edge
+    )

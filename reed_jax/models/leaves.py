@@ -3,8 +3,9 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import flax.serialization
 import jax
 import jax.numpy as jnp
 import jraph
@@ -13,12 +14,43 @@ from jax import Array
 Params = dict[str, Array]
 
 
+@jax.tree_util.register_pytree_with_keys_class
+class UnreadNorms(dict[str, Array]):
+    """A `Weights.rest` that knows its graph, by a hash of the rows that the graph reads.
+
+    The stamp is static, so it adds no leaf, and another graph is noticed even under `jit`.
+    """
+
+    def __init__(self, norms: Any = (), stamp: str | None = None) -> None:
+        super().__init__(norms)
+        self.stamp = stamp
+
+    def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Array]], Any]:
+        names = tuple(sorted(self))
+        return [(jax.tree_util.DictKey(name), self[name]) for name in names], (names, self.stamp)
+
+    @classmethod
+    def tree_unflatten(cls, static: Any, arrays: Any) -> "UnreadNorms":
+        names, stamp = static
+        return cls(zip(names, arrays, strict=True), stamp)
+
+
+flax.serialization.register_serialization_state(
+    UnreadNorms, dict, lambda like, stored: UnreadNorms({k: stored[k] for k in like}, like.stamp)
+)
+
+
+def stamped(rest: Params, stamp: str | None) -> Params:
+    return rest if stamp is None else UnreadNorms(rest, stamp)
+
+
 class Weights(NamedTuple):
     """The parameter pytree.
 
     On one-hot inputs most rows of a W_r are never read. They get no gradient, so a compact leaf
     keeps only the rows that are read, and `rest` holds the squared norm of the others, one number
-    per matrix. Only weight normalization changes it.
+    per matrix. Only weight normalization changes it. `rest` also remembers which graph read
+    those rows, and the weights are refused on another.
     """
 
     params: Params
@@ -53,7 +85,9 @@ class Leaf:
     @property
     def num_matrices(self) -> int:
         """This leaf's share of N_w."""
-        return self.compact[0] if self.compact else 1 if self.is_table else self.shape[0]
+        if self.compact:
+            return self.compact[0]
+        return 1 if self.is_table else self.shape[0]
 
     @property
     def sides(self) -> tuple[int, int]:

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from reed_jax.models.family import Family, matmul
+from reed_jax.models.family import Family, check_not_table
 from reed_jax.models.leaves import Params
 from reed_jax.models.norms import Bound
-from reed_jax.ops.layouts import Pairs
-from reed_jax.ops.rows import Products, row_times_matrix, take
+from reed_jax.ops import LazyRows, Pairs, take
+from reed_jax.ops.tuned import row_times_matrix
 
 
 class Dense(Family):
@@ -57,35 +57,45 @@ class Basis(Dense):
 
     def project(
         self, params: Params, entities: Array | None, relations: Array | None, pairs: Pairs
-    ) -> Products:
+    ) -> LazyRows:
         if entities is not None:
             return super().project(params, entities, relations, pairs)
         mixtures, bases = (params[leaf.name] for leaf in self.leaves)
         rows = jnp.einsum("nk,knb->nb", mixtures[pairs.relations], bases[:, pairs.entities])
-        return Products(rows)
+        return LazyRows(rows)
 
 
 class Shared(Dense):
     """M_r = W for every r. One leaf: [1, a, b], or a table [a, b] if the inputs are one-hot."""
 
+    def _times(self, factors: Array, rows: Array | None, *, transpose: bool = False) -> Array:
+        """rows @ W, once for all relations. One-hot rows look W's own rows up."""
+        if rows is None:
+            if type(self).multiply is not Dense.multiply:
+                self._given(rows)
+            return factors
+        check_not_table(factors)
+        return (self._multiply_transposed if transpose else self.multiply)(factors[0], rows)
+
     def apply(
         self, factors: Array, entities: Array, pairs: Pairs, *, transpose: bool = False
-    ) -> Products:
-        return Products(matmul(entities, factors.mT if transpose else factors), pairs.entities)
+    ) -> LazyRows:
+        return LazyRows(self._times(factors, entities, transpose=transpose), pairs.entities)
 
     def norm(self, blocks: Mapping[str, Bound], relations: Bound) -> Bound:
         return blocks[self.leaves[0].name].max()
 
     def project(
         self, params: Params, entities: Array | None, relations: Array | None, pairs: Pairs
-    ) -> Products:
-        return Products(matmul(entities, params[self.leaves[0].name]), pairs.entities)
+    ) -> LazyRows:
+        return LazyRows(self._times(self.factors(params, relations), entities), pairs.entities)
 
     def own(self, params: Params, rows: Array | None, relations: Array | None) -> Array:
-        return matmul(rows, params[self.leaves[0].name])
+        return self._times(self.factors(params, relations), rows)
 
     def dense(self, params: Params, relations: Array | None, count: int, width: int) -> Array:
-        matrix = params[self.leaves[0].name].reshape(width, -1)
+        factors = self.factors(params, relations)
+        matrix = factors if factors.ndim == 2 else self._times(factors, jnp.eye(width))
         return jnp.broadcast_to(matrix, (count, *matrix.shape))
 
 
@@ -107,9 +117,9 @@ class Scaled(Shared):
 
     def project(
         self, params: Params, entities: Array | None, relations: Array | None, pairs: Pairs
-    ) -> Products:
+    ) -> LazyRows:
         scales = take(self._scales(params), pairs.relations)
-        return Products(scales * super().project(params, entities, relations, pairs).rows())
+        return LazyRows(scales * super().project(params, entities, relations, pairs).rows())
 
     def dense(self, params: Params, relations: Array | None, count: int, width: int) -> Array:
         return self._scales(params)[:, None] * super().dense(params, relations, count, width)
@@ -121,6 +131,12 @@ class Lookup(Dense):
     For W_r these are the graph's distinct (sender, relation) pairs, and the encoder looks them up.
     For U_r it is row r of each matrix.
     """
+
+    def project(
+        self, params: Params, entities: Array | None, relations: Array | None, pairs: Pairs
+    ) -> LazyRows:
+        assert pairs.stored is not None
+        return LazyRows(params[self.leaves[0].name], *pairs.stored)
 
     def own(self, params: Params, rows: Array | None, relations: Array | None) -> Array:
         return params[self.leaves[0].name]
@@ -160,7 +176,8 @@ class DirectedCorrelation(Directed):
     def factors(self, params: Params, relations: Array | None) -> Array:
         assert relations is not None
         steps = np.arange(relations.shape[1])
-        return relations[:, (steps[:, None] + steps) % len(steps)] @ super().factors(params, None)
+        circulants = relations[:, (steps[:, None] + steps) % len(steps)]
+        return circulants @ super().factors(params, None)
 
     def norm(self, blocks: Mapping[str, Bound], relations: Bound) -> Bound:
         return relations * super().norm(blocks, relations) * math.sqrt(self.leaves[0].shape[1])

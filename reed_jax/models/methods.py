@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from reed_jax.errors import InputError
 from reed_jax.models import matrices, structured
-from reed_jax.models.decoders import Distance
+from reed_jax.models.decoders import Distance, FreeForm
 from reed_jax.models.family import Family
 from reed_jax.models.ramp import Layer
 from reed_jax.models.spaces import Space, protocol_deviation
@@ -24,100 +24,113 @@ class EncoderMethod:
 
 @dataclasses.dataclass(frozen=True)
 class DecoderMethod:
-    # Called once for each of the two scores: a `Distance` makes a TD decoder, a `Family` an SM one.
-    side: Callable[[Space], Distance | Family]
+    side: Callable[[Space], Distance | Family | FreeForm]
     floor: float | None = None
 
 
-def ramp(at: Space) -> Layer:
+def ramp(space: Space) -> Layer:
     return Layer(
-        at.matrix("W_0", at.entities, at.out),
-        at.matrices("W_r", at.entities, at.out),
-        at.matrices("U_r", at.relations, at.out),
-        at.matrix("U_0", at.relations, at.relation_out),
+        space.matrix("W_0", space.entities, space.out),
+        space.matrices("W_r", space.entities, space.out),
+        space.matrices("U_r", space.relations, space.out),
+        space.matrix("U_0", space.relations, space.relation_out),
     )
 
 
-def r_gcn(at: Space) -> Layer:
-    return Layer(at.matrix("W_0", at.entities, at.out), at.matrices("W_r", at.entities, at.out))
+def r_gcn(space: Space) -> Layer:
+    return Layer(
+        space.matrix("W_0", space.entities, space.out),
+        space.matrices("W_r", space.entities, space.out),
+    )
 
 
-def wgcn(at: Space) -> Layer:
-    shared = at.matrix("W_0", at.entities, at.out)
-    scales = at.leaf("alpha", at.count // 2, 1, deviation=0.02, mean=0.1)
+def wgcn(space: Space) -> Layer:
+    shared = space.matrix("W_0", space.entities, space.out)
+    scales = space.leaf("alpha", space.count // 2, 1, deviation=0.02, mean=0.1)
     return Layer(shared, matrices.Scaled((shared, scales)))
 
 
 def _compgcn(family: type[matrices.Directed], *, subtracts: bool = False) -> EncoderMethod:
-    def layer(at: Space) -> Layer:
-        if at.entities.one_hot or at.relations.one_hot or at.relations.width != at.width:
+    def layer(space: Space) -> Layer:
+        if (
+            space.entities.one_hot
+            or space.relations.one_hot
+            or space.relations.width != space.width
+        ):
             raise InputError(
                 "CompGCN composes entities with relations, so both need dense inputs of one "
                 "width. Use --inputs embedding."
             )
-        leaves = (at.leaf("W_dir", 3, at.width, at.out, deviation=at.width**-0.5),)
-        minus = matrices.Directed(leaves, at.count, sign=-1.0) if subtracts else None
-        return Layer(None, family(leaves, at.count), minus, at.matrix("U_0", at.relations, at.out))
+        leaves = (space.leaf("W_dir", 3, space.width, space.out, deviation=space.width**-0.5),)
+        minus = matrices.Directed(leaves, space.count, sign=-1.0) if subtracts else None
+        return Layer(
+            None,
+            family(leaves, space.count),
+            minus,
+            space.matrix("U_0", space.relations, space.out),
+        )
 
     return EncoderMethod(layer, aggregator="symmetric", phi="tanh")
 
 
-def td(at: Space) -> Distance:
-    deviation = protocol_deviation((2 * at.count + 1) * at.width, at.out)
+def td(space: Space) -> Distance:
+    deviation = protocol_deviation((2 * space.count + 1) * space.width, space.out)
     return Distance(
-        at.matrices("Wbar_r", at.entities, at.out, deviation),
-        at.matrices("Ubar_r", at.relations, at.out, deviation),
-        at.matrices("V_r", at.entities, at.out, deviation),
+        space.matrices("Wbar_r", space.entities, space.out, deviation),
+        space.matrices("Ubar_r", space.relations, space.out, deviation),
+        space.matrices("V_r", space.entities, space.out, deviation),
     )
 
 
-def sm(at: Space) -> Family:
-    count = 2 * at.count + 1
-    deviation = protocol_deviation(count * at.width, at.width // count)
-    return at.matrices("Ubar_r", at.entities, at.width, deviation)
+def sm(space: Space) -> Family:
+    count = 2 * space.count + 1
+    deviation = protocol_deviation(count * space.width, space.width // count)
+    return space.matrices("Ubar_r", space.entities, space.width, deviation)
 
 
-def _translation(at: Space) -> Family:
+def _translation(space: Space) -> Family:
     """A table of vectors, or a linear map of R where the encoder provides relations."""
-    if at.relations.one_hot:
-        return matrices.Lookup(at.vectors("translation", at.width**-0.5))
-    return matrices.Shared((at.matrix("translation", at.relations, at.width),))
+    if space.relations.one_hot:
+        return matrices.Lookup(space.vectors("translation", space.width**-0.5))
+    return matrices.Shared((space.matrix("translation", space.relations, space.width),))
 
 
-def transe(at: Space) -> Distance:
-    return Distance(structured.Identity(()), _translation(at), structured.Identity(()))
+def transe(space: Space) -> Distance:
+    return Distance(structured.Identity(()), _translation(space), structured.Identity(()))
 
 
-def transh(at: Space) -> Distance:
-    plane = structured.Hyperplane(at.vectors("normal", at.width**-0.5))
-    return Distance(plane, _translation(at), plane)
+def transh(space: Space) -> Distance:
+    plane = structured.Hyperplane(space.vectors("normal", space.width**-0.5))
+    return Distance(plane, _translation(space), plane)
 
 
-def transr(at: Space) -> Distance:
-    projection = rescal(at)
-    return Distance(projection, _translation(at), projection)
+def transr(space: Space) -> Distance:
+    projection = rescal(space)
+    return Distance(projection, _translation(space), projection)
 
 
-def rotate(at: Space) -> Distance:
-    at.require_multiple("RotatE", 2)
-    angles = at.vectors("angles", math.pi / 2, width=at.width // 2)
+def rotate(space: Space) -> Distance:
+    space.require_multiple("RotatE", 2)
+    angles = space.vectors("angles", math.pi / 2, width=space.width // 2)
     return Distance(structured.Rotation(angles), None, structured.Identity(()))
 
 
-def pairre(at: Space) -> Distance:
-    head, tail = (structured.Diagonal(at.vectors(end, 1.0)) for end in ("head", "tail"))
+def pairre(space: Space) -> Distance:
+    head, tail = (structured.Diagonal(space.vectors(end, 1.0)) for end in ("head", "tail"))
     return Distance(head, None, tail)
 
 
-def rescal(at: Space) -> Family:
-    return matrices.Dense((at.leaf("M_r", at.count, at.width, at.width, deviation=at.width**-0.5),))
+def rescal(space: Space) -> Family:
+    return matrices.Dense(
+        (space.leaf("M_r", space.count, space.width, space.width, deviation=space.width**-0.5),)
+    )
 
 
 def _bilinear(name: str, family: type[Family], multiple: int = 1) -> DecoderMethod:
-    def side(at: Space) -> Family:
-        at.require_multiple(name, multiple)
+    def side(space: Space) -> Family:
+        space.require_multiple(name, multiple)
         spreads = family is structured.Circulant  # each entry of r meets every coordinate
-        return family(at.vectors("r", at.width**-0.5 if spreads else 0.5))
+        return family(space.vectors("r", space.width**-0.5 if spreads else 0.5))
 
     return DecoderMethod(side)
 
@@ -171,7 +184,10 @@ def register_encoder(
     ENCODERS[name] = EncoderMethod(layer, aggregator, phi, self_loops, reads_relations)
 
 
-def register_decoder(name: str, side: Callable[[Space], Distance | Family]) -> None:
-    """Makes `decoder=name` build each of its two scores with `side`."""
+def register_decoder(name: str, side: Callable[[Space], Distance | Family | FreeForm]) -> None:
+    """Makes `decoder=name` build each of its two scores with `side`.
+
+    `side` returns a `Distance` for a TD score, a `Family` for an SM score, or a `FreeForm`.
+    """
     _claim(name, DECODER_NAMES)
     DECODERS[name] = DecoderMethod(side)

@@ -45,6 +45,8 @@ class History(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Model:
+    """A network with trained weights, and the names of its entities and relations."""
+
     config: Config  # with no choice left to "auto"
     vocabulary: Vocabulary
     facts: np.ndarray  # [n, 3] the triples that the message graph is built from
@@ -52,6 +54,7 @@ class Model:
     weights: Weights
     thresholds: Thresholds
     history: History = History()  # noqa: RUF009
+    dataset: Dataset | None = dataclasses.field(default=None, repr=False)  # its data, if known
 
     @functools.cached_property
     def scorer(self) -> Scorer:
@@ -65,6 +68,16 @@ class Model:
         return self.thresholds.apply(self.scorer.margins(triples), np.asarray(triples)[:, 1])
 
 
-def check_vocabulary(model: Model, dataset: Dataset) -> None:
+def data_of(model: Model, dataset: Dataset | None) -> Dataset:
+    """`dataset`, if it has the model's ids; or, for None, the model's own."""
+    dataset = model.dataset if dataset is None else dataset
+    if dataset is None:
+        raise InputError(
+            "This model does not hold its data. Pass that too, or Fitted.of(model, dataset)."
+        )
     if model.vocabulary != dataset.vocabulary:
-        raise InputError("The model has other entities or relations. Pass the data it was fit on.")
+        raise InputError(
+            "The model has other entities or relations. Pass the data it was fit on, or use "
+            "`transfer` for a model on features."
+        )
+    return dataset

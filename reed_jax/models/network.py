@@ -1,6 +1,8 @@
-"""A model without its weights, and the pure functions that run it."""
+"""A model without its weights: an architecture, a message graph and the inputs."""
 
-from collections.abc import Callable, Iterator, Sequence
+import hashlib
+from collections.abc import Sequence
+from typing import Any
 
 import flax.struct
 import jax
@@ -10,27 +12,51 @@ import numpy as np
 from jax import Array
 
 from reed_jax.errors import InputError
+from reed_jax.models.aggregators import edge_weights
 from reed_jax.models.architecture import Architecture, Sizes, build_architecture, resolve
-from reed_jax.models.decoders import Encoded
-from reed_jax.models.graphs import message_edges, message_graph
-from reed_jax.models.leaves import Params, Weights, init_leaf, init_rest
+from reed_jax.models.checks import check_shape, check_triples
+from reed_jax.models.graphs import Edges, add_inverses_and_self_loops, triples_to_graph
+from reed_jax.models.leaves import Weights, init_leaf, init_rest, stamped
 from reed_jax.models.methods import ENCODERS
-from reed_jax.models.norms import capped
-from reed_jax.models.ramp import Representations, ramp_layer
-from reed_jax.ops.layouts import pack_triples
+from reed_jax.models.ramp import Representations
+from reed_jax.models.weights import find_params, find_rest
+from reed_jax.ops.indexing import distinct_pairs
 from reed_jax.options.config import Config
-
-# Applied to the rows of H after the given number of layers; training passes dropout.
-Hook = Callable[[int, Array], Array]
 
 
 class Network(flax.struct.PyTreeNode):
-    """An architecture with its graph and inputs. Pass it to `jit` as an argument."""
+    """An architecture with its graph and inputs. Pass it to `jit` as an argument.
+
+    `graph` is all that says who sends to whom: `replace` it, or the features, to change the model.
+    Its `edges` has each edge's `relations` id and its `weights`, [edges, 1 or layers].
+    """
 
     architecture: Architecture = flax.struct.field(pytree_node=False)
     graph: jraph.GraphsTuple
     features: Representations  # X_ent and X_rel; None where one-hot or learned
     owners: dict[str, Array]  # for each compact leaf, the matrix that each row belongs to
+    # If the first W_r is compact: the (entities, relations) that its rows stand for, sorted.
+    stored_pairs: tuple[Array, Array] | None = None
+
+    @property
+    def num_entities(self) -> int:
+        features = self.features.entities
+        return self.architecture.num_entities if features is None else len(features)
+
+
+def _message_graph(
+    facts: np.ndarray, num_entities: int, num_relations: int, self_loops: bool, names: Sequence[str]
+) -> jraph.GraphsTuple:
+    """The graph in NumPy, sorted by receiver, with a column of weights for each name."""
+    graph = triples_to_graph(facts, num_entities)
+    graph = add_inverses_and_self_loops(graph, num_relations, self_loops=self_loops)
+    weights: Any = np.stack([edge_weights(name, graph, num_entities) for name in names], axis=1)
+    order = np.argsort(graph.receivers, kind="stable")
+    return graph._replace(
+        edges=Edges(weights[order], graph.edges[order]),
+        senders=graph.senders[order],
+        receivers=graph.receivers[order],
+    )
 
 
 def build_network(
@@ -53,31 +79,41 @@ def build_network(
     config = resolve(config, has_features=entity_features is not None)
     if layer_aggregators is not None and len(layer_aggregators) != config.layers:
         raise InputError(f"Give one aggregator for each of the {config.layers} layers.")
-    loops = config.layers > 0 and ENCODERS[config.encoder].self_loops
-    facts = np.asarray(facts)[: None if config.layers else 0]
-    edges = message_edges(facts, num_entities, num_relations, self_loops=loops)
-    graph = message_graph(edges, num_entities, layer_aggregators or str(config.aggregator))
-    sources = graph.edges.row_relations
+    facts = np.asarray(facts) if config.layers else np.zeros((0, 3), np.int32)
+    check_triples(facts, num_entities, num_relations)
+    self_loops = config.layers > 0 and ENCODERS[config.encoder].self_loops
+    names = layer_aggregators or [str(config.aggregator)]
+    graph = _message_graph(facts, num_entities, num_relations, self_loops, names)
 
-    given = (entity_features, relation_features) if config.inputs == "features" else (None, None)
-    for array, rows, kind in zip(
-        given, (num_entities, 2 * num_relations + 1), ("Entity", "Relation"), strict=True
-    ):
-        if array is not None and (array.ndim != 2 or len(array) != rows):
-            raise InputError(f"{kind} features need shape [{rows}, width], but have {array.shape}.")
-    widths = (None if array is None else array.shape[1] for array in given)
-    sizes = Sizes(num_entities, num_relations, len(sources), *widths)
+    if config.inputs != "features":
+        entity_features = relation_features = None
+    if entity_features is not None:
+        check_shape("`entity_features`", entity_features, (num_entities, "width"))
+    if relation_features is not None:
+        remedy = "Give rows for the relations, then their inverses, then the self-loop."
+        rows = 2 * num_relations + 1
+        check_shape("`relation_features`", relation_features, (rows, "width"), remedy)
+    features = (entity_features, relation_features)
+
+    senders, relations, _ = distinct_pairs(graph.senders, graph.edges.relations)
+    sizes = Sizes(
+        num_entities,
+        num_relations,
+        len(senders),
+        *(None if array is None else array.shape[1] for array in features),
+    )
     architecture = build_architecture(
         config, sizes, relation_dim=relation_dim, decoder_dim=decoder_dim
     )
-    from_graph = architecture.layers[0].entity_message.leaves if config.layers else ()
-    owners = {
-        leaf.name: sources if leaf in from_graph else jnp.arange(leaf.shape[0])
-        for leaf in architecture.leaves
-        if leaf.compact
-    }
-    features = Representations(*(None if x is None else jnp.asarray(x, float) for x in given))
-    return Network(architecture, graph, features, owners)
+    owners = {leaf.name: np.arange(leaf.shape[0]) for leaf in architecture.leaves if leaf.compact}
+    stored_pairs = None
+    if architecture.stored_leaf is not None:
+        owners[architecture.stored_leaf.name] = relations
+        stored_pairs = (senders, relations)
+        digest = hashlib.sha256(np.stack(stored_pairs).astype("<i4").tobytes()).hexdigest()
+        architecture = architecture.with_stamp(digest[:16])
+    inputs = Representations(*(None if x is None else jnp.asarray(x, float) for x in features))
+    return Network(architecture, *jax.device_put((graph, inputs, owners, stored_pairs)))
 
 
 def init_weights(network: Network, key: Array) -> Weights:
@@ -88,71 +124,15 @@ def init_weights(network: Network, key: Array) -> Weights:
         params[leaf.name] = init_leaf(read_key, leaf)
         if leaf.compact:
             rest[leaf.name] = init_rest(rest_key, leaf, network.owners[leaf.name])
-    return Weights(params, rest)
+    return Weights(params, stamped(rest, network.architecture.stamp))
 
 
-def input_representations(network: Network, params: Params) -> Representations:
-    """H^(0) and R^(0)."""
-    tables = (network.architecture.entity_table, network.architecture.relation_table)
-    return Representations(
-        *(params[t.name] if t else x for t, x in zip(tables, network.features, strict=True))
-    )
+def find_weights(network: Network, tree: Any) -> Weights:
+    """The network's `Weights`, out of any pytree that holds them under their names.
 
-
-def layer_outputs(
-    architecture: Architecture,
-    params: Params,
-    current: Representations,
-    graphs: Sequence[tuple[jraph.GraphsTuple, int]],
-    *,
-    hook: Hook | None = None,
-    chunk: int | None = None,
-) -> Iterator[Representations]:
-    """Yields (H, R) after 0, 1, ..., L layers. Each layer has its graph and receiver count."""
-    act = architecture.activations
-    chunking = (chunk, architecture.num_edge_relations) if chunk else None
-    if not architecture.layers:
-        entities = current.entities
-        if entities is None:
-            entities = jnp.eye(
-                architecture.num_entities, dtype=jnp.result_type(float, *params.values())
-            )
-        current = current._replace(entities=capped(entities, act.floor) if act.floor else entities)
-    for index in range(len(architecture.layers) + 1):
-        if hook and current.entities is not None:
-            current = current._replace(entities=hook(index, current.entities))
-        yield current
-        if index < len(architecture.layers):
-            layer, (graph, count) = architecture.layers[index], graphs[index]
-            current = ramp_layer(
-                layer, params, current, graph, act, index=index, num_receivers=count, chunk=chunking
-            )
-
-
-def all_representations(
-    network: Network, params: Params, *, hook: Hook | None = None, chunk: int | None = None
-) -> list[Representations]:
-    """(H, R) after 0, 1, ..., L layers on the whole graph."""
-    architecture, inputs = network.architecture, input_representations(network, params)
-    graphs = [(network.graph, architecture.num_entities)] * len(architecture.layers)
-    return list(layer_outputs(architecture, params, inputs, graphs, hook=hook, chunk=chunk))
-
-
-def for_decoder(architecture: Architecture, final: Representations) -> Encoded:
-    """Drops the inverse and self-loop relations, which are never scored."""
-    entities, relations = final
-    assert entities is not None
-    return Encoded(entities, None if relations is None else relations[: architecture.num_relations])
-
-
-def encode(network: Network, weights: Weights, *, chunk: int | None = None) -> Representations:
-    """Returns H^(L) and R^(L). With `chunk`, only that many edges' messages exist at a time."""
-    return all_representations(network, weights.params, chunk=chunk)[-1]
-
-
-def scores(network: Network, weights: Weights, triples: Array) -> Array:
-    """Returns f(h, r, t) as [n, 2], false then true, for ids [n, 3]. Ids are not checked."""
+    That may be a Linen module's variables, an NNX module or its state, with other leaves beside
+    them. Refuses leaves of another shape, and one-hot weights of another graph.
+    """
     architecture = network.architecture
-    encoded = for_decoder(architecture, encode(network, weights))
-    queries = pack_triples(jnp.asarray(triples), architecture.num_relations)
-    return architecture.decoder.scores(weights.params, encoded, queries)
+    rest = find_rest(tree, architecture.leaves, architecture.stamp)
+    return Weights(find_params(tree, {leaf.name: leaf.shape for leaf in architecture.leaves}), rest)

@@ -2,17 +2,19 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Iterator
 
 import jax
 import numpy as np
 from jax import Array
 
+from reed_jax.models.checks import check_triples
 from reed_jax.models.decoders import Decoder, Encoded, End
-from reed_jax.models.graphs import check_ids
+from reed_jax.models.forward import encode, for_decoder
 from reed_jax.models.leaves import Params, Weights
-from reed_jax.models.network import Network, encode, for_decoder
-from reed_jax.ops.layouts import pack_triples
+from reed_jax.models.network import Network, find_weights
+from reed_jax.ops import Queries
 from reed_jax.precision import in_float64, widened
 
 EDGE_CHUNK = 2**18
@@ -27,15 +29,19 @@ def _encode(network: Network, weights: Weights) -> Encoded:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _margins(decoder: Decoder, params: Params, encoded: Encoded, triples: Array) -> Array:
-    return decoder.margins(params, encoded, pack_triples(triples, decoder.num_relations))
+    return decoder.margins(params, encoded, Queries.of(triples))
 
 
 _completions = jax.jit(lambda decoder, *rest: decoder.completions(*rest), static_argnums=(0, 5))
 
 
+def _next_power_of_four(number: int) -> int:
+    return 4 ** math.ceil((number - 1).bit_length() / 2)
+
+
 def _chunks(rows: np.ndarray, limit: int) -> Iterator[tuple[np.ndarray, int]]:
     """Yields runs of rows, padded to one of a few lengths, and how many of each are real."""
-    size = min(limit, max(64, 4 ** -(-(len(rows) - 1).bit_length() // 2)))
+    size = min(limit, max(64, _next_power_of_four(len(rows))))
     for start in range(0, len(rows), size):
         run = rows[start : start + size].astype(np.int32)
         yield np.pad(run, ((0, size - len(run)), (0, 0))), len(run)
@@ -48,12 +54,15 @@ class Scorer:
     """
 
     def __init__(self, network: Network, weights: Weights, *, float64: bool = True) -> None:
-        self._architecture, self._float64 = network.architecture, float64
+        self._decoder = network.architecture.decoder
+        self._sizes = (network.num_entities, network.architecture.num_relations)
+        self._float64 = float64
+        weights = find_weights(network, weights)
         with self._precision():
             if float64:
                 network, weights = jax.device_put(widened((network, weights)))
             self.encoded = _encode(network, weights)
-        self._params = {x.name: weights.params[x.name] for x in self._architecture.decoder.leaves}
+        self._params = {x.name: weights.params[x.name] for x in self._decoder.leaves}
 
     @contextlib.contextmanager
     def _precision(self) -> Iterator[None]:
@@ -65,11 +74,11 @@ class Scorer:
 
     def margins(self, triples: np.ndarray) -> np.ndarray:
         """f[1] - f[0] for ids [n, 3], as float64."""
-        architecture, triples = self._architecture, np.asarray(triples)
-        check_ids(triples, architecture.num_entities, architecture.num_relations)
+        triples = np.asarray(triples)
+        check_triples(triples, *self._sizes)
         with self._precision():
             parts = [
-                np.asarray(_margins(architecture.decoder, self._params, self.encoded, run))[:count]
+                np.asarray(_margins(self._decoder, self._params, self.encoded, run))[:count]
                 for run, count in _chunks(triples, _TRIPLE_CHUNK)
             ]
         return np.concatenate([np.zeros(0), *parts])
@@ -78,10 +87,10 @@ class Scorer:
         self, known: np.ndarray, relations: np.ndarray, missing: End
     ) -> Iterator[np.ndarray]:
         """Yields margins [some queries, entities], with each entity at the `missing` end."""
-        architecture, queries = self._architecture, np.stack([known, relations, known], axis=1)
-        check_ids(queries, architecture.num_entities, architecture.num_relations)
-        for run, count in _chunks(queries, max(1, _COMPLETION_CELLS // architecture.num_entities)):
+        queries = np.stack([known, relations, known], axis=1)
+        check_triples(queries, *self._sizes)
+        for run, count in _chunks(queries, max(1, _COMPLETION_CELLS // self._sizes[0])):
             with self._precision():
-                state = (architecture.decoder, self._params, self.encoded)
+                state = (self._decoder, self._params, self.encoded)
                 margins = np.asarray(_completions(*state, run[:, 0], run[:, 1], missing))
             yield margins[:count]

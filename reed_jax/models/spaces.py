@@ -40,6 +40,7 @@ class Space:
         return self.entities.width
 
     def leaf(self, name: str, *shape: int, deviation: float, mean: float = 0.0) -> Leaf:
+        """A parameter array of this place, drawn from N(mean, deviation^2)."""
         return Leaf(f"{self.prefix}/{name}", shape, deviation, mean)
 
     def vectors(

@@ -1,15 +1,22 @@
 """Groups (entity, relation) pairs by relation, so that one batched product serves them all.
 
-A tile is a run of rows that share a relation. `bucket_pairs` lays out a fixed list on the host
-with little padding; `pack_pairs` lays out a list that changes at each step, inside `jit`.
+A *tile* is a run of rows that share a relation. A fixed list of pairs is laid out once, on the
+host, with each distinct pair in one row. Any other list is packed inside `jit`. A layout changes
+the time that an operation takes, and never its result.
 """
 
+import dataclasses
+import functools
+import math
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
+
+from reed_jax.ops.indexing import distinct_pairs
 
 # What another bucket and another tile cost, in padded rows.
 _BUCKET_COST = 300
@@ -24,91 +31,46 @@ class Tiles(NamedTuple):
     entities: Array  # [tiles, height]
 
 
-class Pairs(NamedTuple):
-    """A list of n pairs, and where each sits among the tiles."""
+class Tiling(NamedTuple):
+    """Where each of n pairs sits among some tiles."""
 
-    entities: Array  # [n]
-    relations: Array  # [n]
     groups: tuple[Tiles, ...]
     slots: Array  # [n] row in the groups, flattened and joined
 
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Untiled:
+    """In place of a tiling, asks for the plain operations."""
+
+
+class StoredRows(NamedTuple):
+    """Where each of n pairs is in a table that holds a row for every pair of a graph."""
+
+    slots: Array  # [n]
+    relations: Array  # the relation of each row of the table
+
+
+class Pairs(NamedTuple):
+    """A list of n (entity, relation) pairs. Without a tiling, they are packed when needed."""
+
+    entities: Array  # [n]
+    relations: Array  # [n]
+    tiling: Tiling | Untiled | None = None
+    stored: StoredRows | None = None  # for one-hot inputs
+
     @property
     def num_rows(self) -> int:
-        return sum(tiles.entities.size for tiles in self.groups)
+        """How many rows are multiplied to project these pairs."""
+        if isinstance(self.tiling, Tiling):
+            return sum(tiles.entities.size for tiles in self.tiling.groups)
+        return len(self.entities)
 
-
-def distinct_pairs(entities: np.ndarray, relations: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Returns the distinct pairs' entities and relations, relation first, and each pair's rank."""
-    stride = int(entities.max(initial=0)) + 1
-    keys, ranks = np.unique(relations.astype(np.int64) * stride + entities, return_inverse=True)
-    return tuple(x.astype(np.int32) for x in (keys % stride, keys // stride, ranks))
-
-
-def _bucket_heights(counts: np.ndarray) -> np.ndarray:
-    """Gives each relation a height of at least its count, trading padding against buckets."""
-    sizes, repeats = np.unique(counts, return_counts=True)
-    below = np.concatenate([[0], np.cumsum(repeats)])
-    cost, start = np.zeros(len(sizes) + 1), np.zeros(len(sizes) + 1, int)
-    for end, height in enumerate(sizes, 1):
-        options = cost[:end] + (below[end] - below[:end]) * height + _BUCKET_COST
-        start[end], cost[end] = options.argmin(), options.min()
-    heights, end = [], len(sizes)
-    while end:
-        heights.append(sizes[end - 1])
-        end = start[end]
-    chosen = np.array(heights[::-1], int)
-    return chosen[np.searchsorted(chosen, counts)]
-
-
-def bucket_pairs(entities: np.ndarray, relations: np.ndarray) -> Pairs:
-    """Gives each relation one tile of its distinct pairs, beside relations of like size.
-
-    The shapes depend on the pairs, so a new list means a new compilation.
-    """
-    distinct, owners, ranks = distinct_pairs(entities, relations)
-    present, first, counts = np.unique(owners, return_index=True, return_counts=True)
-    heights = _bucket_heights(counts)
-    order = np.argsort(heights, kind="stable")
-    starts = np.empty_like(heights)
-    starts[order] = np.cumsum(heights[order]) - heights[order]
-    slots = np.arange(len(distinct)) + np.repeat(starts - first, counts)
-    rows = np.zeros(heights.sum(), np.int32)
-    rows[slots] = distinct
-    groups = []
-    for height in np.unique(heights):
-        members = np.flatnonzero(heights == height)
-        block = rows[starts[members[0]] :][: len(members) * height].reshape(-1, height)
-        groups.append(Tiles(present[members], block))  # type: ignore[arg-type]
-    pairs = Pairs(entities, relations, tuple(groups), slots[ranks])  # type: ignore[arg-type]
-    return jax.tree.map(lambda x: jnp.asarray(x, jnp.int32), pairs)
-
-
-def tile_height(num_pairs: int, num_relations: int) -> int:
-    """A power of two near the height at which padding and per-tile costs balance."""
-    ideal = max(1.0, (2 * _TILE_COST * num_pairs / num_relations) ** 0.5)
-    return min(_MAX_TILE_HEIGHT, 2 ** int(np.log2(ideal)))
-
-
-def pack_pairs(entities: Array, relations: Array, num_relations: int) -> Pairs:
-    """Packs the pairs into tiles of one height. Shapes depend only on how many there are."""
-    n = len(entities)
-    height = tile_height(n, num_relations)
-    capacity = min(n, n // height + num_relations)
-    counts = jnp.bincount(relations, length=num_relations)
-    tiles = -(-counts // height)
-    shifts = (jnp.cumsum(tiles) - tiles) * height - (jnp.cumsum(counts) - counts)
-    order = jnp.argsort(relations)
-    slots = jnp.zeros(n, jnp.int32).at[order].set(jnp.arange(n, dtype=jnp.int32))
-    slots += shifts[relations].astype(jnp.int32)
-    rows = jnp.zeros(capacity * height, entities.dtype).at[slots].set(entities)
-    owners = jnp.zeros(capacity, relations.dtype).at[slots // height].set(relations)
-    return Pairs(entities, relations, (Tiles(owners, rows.reshape(capacity, height)),), slots)
-
-
-def single_relation(entities: Array, relation: Array) -> Pairs:
-    """Pairs each of `entities` with one relation, as one tile."""
-    tile = Tiles(relation[None], entities[None])
-    return Pairs(entities, jnp.full(len(entities), relation), (tile,), jnp.arange(len(entities)))
+    def take(self, places: Array) -> "Pairs":
+        """Some of the pairs. A tiling describes the whole list, so it is dropped."""
+        tiling = self.tiling if isinstance(self.tiling, Untiled) else None
+        stored = self.stored and self.stored._replace(slots=self.stored.slots[places])
+        return Pairs(self.entities[places], self.relations[places], tiling, stored)
 
 
 class Queries(NamedTuple):
@@ -117,12 +79,109 @@ class Queries(NamedTuple):
     heads: Pairs
     tails: Pairs
 
+    @staticmethod
+    def of(triples: ArrayLike) -> "Queries":
+        heads, relations, tails = jnp.asarray(triples).T
+        return Queries(Pairs(heads, relations), Pairs(tails, relations))
 
-def bucket_triples(triples: np.ndarray) -> Queries:
-    """The layout for triples [n, 3] that are scored again and again."""
-    return Queries(*(bucket_pairs(triples[:, end], triples[:, 1]) for end in (0, 2)))
+
+def single_relation(entities: Array, relation: Array) -> Pairs:
+    """Pairs each of `entities` with one relation, as one tile."""
+    tiling = Tiling((Tiles(relation[None], entities[None]),), jnp.arange(len(entities)))
+    return Pairs(entities, jnp.full(len(entities), relation), tiling)
 
 
-def pack_triples(triples: Array, num_relations: int) -> Queries:
-    """The layout for triples [n, 3] that are known only inside `jit`."""
-    return Queries(*(pack_pairs(triples[:, end], triples[:, 1], num_relations) for end in (0, 2)))
+def tile_height(num_pairs: int, num_relations: int) -> int:
+    """A power of two near the height at which padding and per-tile costs balance."""
+    ideal = max(1.0, math.sqrt(2 * _TILE_COST * num_pairs / num_relations))
+    return min(_MAX_TILE_HEIGHT, 2 ** int(math.log2(ideal)))
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def pack(entities: Array, relations: Array, num_relations: int) -> Tiling:
+    """Packs traced pairs into tiles of one height. Shapes depend only on how many there are."""
+    entities, relations = entities.astype(jnp.int32), relations.astype(jnp.int32)
+    n = len(entities)
+    height = tile_height(n, num_relations)
+    capacity = min(n, n // height + num_relations)
+    counts = jnp.bincount(relations, length=num_relations).astype(jnp.int32)
+    padded_counts = (counts + height - 1) // height * height
+    padding_before = jnp.cumsum(padded_counts - counts) - (padded_counts - counts)
+    ranks = jnp.zeros(n, jnp.int32).at[jnp.argsort(relations)].set(jnp.arange(n, dtype=jnp.int32))
+    slots = ranks + padding_before[relations]
+    rows = jnp.zeros(capacity * height, jnp.int32).at[slots].set(entities)
+    owners = jnp.zeros(capacity, jnp.int32).at[slots // height].set(relations)
+    return Tiling((Tiles(owners, rows.reshape(capacity, height)),), slots)
+
+
+def _bucket_heights(counts: np.ndarray) -> np.ndarray:
+    """Gives each relation a height of at least its count, trading padding against buckets."""
+    sizes, repeats = np.unique(counts, return_counts=True)
+    below = np.concatenate([[0], np.cumsum(repeats)])
+    # The first `end` sizes cost at least cost[end], with a last bucket from start[end].
+    cost = np.zeros(len(sizes) + 1)
+    start = np.zeros(len(sizes) + 1, int)
+    for end, height in enumerate(sizes, 1):
+        options = cost[:end] + (below[end] - below[:end]) * height + _BUCKET_COST
+        start[end], cost[end] = options.argmin(), options.min()
+    heights = []
+    end = len(sizes)
+    while end:
+        heights.append(sizes[end - 1])
+        end = start[end]
+    chosen = np.array(heights[::-1], int)
+    return chosen[np.searchsorted(chosen, counts)]
+
+
+def _fill_tiles(
+    entities: np.ndarray, relations: np.ndarray, counts: np.ndarray, heights: np.ndarray
+) -> tuple[list[tuple[np.ndarray, np.ndarray]], np.ndarray]:
+    """Gives each of `relations` as many tiles of its height as its `counts` entities need.
+
+    `entities` is sorted by relation. Returns the groups of tiles, and each entity's slot.
+    """
+    num_tiles = (counts + heights - 1) // heights
+    sizes = num_tiles * heights
+    order = np.argsort(heights, kind="stable")
+    starts = np.empty_like(sizes)
+    starts[order] = np.cumsum(sizes[order]) - sizes[order]
+    slots = np.arange(len(entities)) + np.repeat(starts - (np.cumsum(counts) - counts), counts)
+    rows = np.zeros(sizes.sum(), np.int32)
+    rows[slots] = entities
+    groups = []
+    for height in np.unique(heights):
+        members = np.flatnonzero(heights == height)
+        start = starts[members[0]]
+        block = rows[start : start + sizes[members].sum()].reshape(-1, height)
+        groups.append((np.repeat(relations[members], num_tiles[members]), block))
+    return groups, slots
+
+
+def _on_device(ids: np.ndarray) -> Array:
+    return jnp.asarray(np.asarray(ids, np.int32))
+
+
+def lay_out_pairs(entities: np.ndarray, relations: np.ndarray, layout: str) -> Pairs:
+    """Lays out a fixed list. Its shapes depend on the pairs, so a new list compiles anew.
+
+    buckets: one tile for each relation, beside relations of like size. It pads least.
+    tiles: one height for all, and so one product. plain: no tiles.
+    """
+    pairs = Pairs(_on_device(entities), _on_device(relations), Untiled())
+    if layout == "plain" or not len(entities):
+        return pairs
+    distinct, owners, ranks = distinct_pairs(entities, relations)
+    present, counts = np.unique(owners, return_counts=True)
+    if layout == "buckets":
+        heights = _bucket_heights(counts)
+    else:
+        heights = np.full_like(counts, tile_height(len(distinct), len(present)))
+    groups, slots = _fill_tiles(distinct, present, counts, heights)
+    tiles = tuple(Tiles(*map(_on_device, group)) for group in groups)
+    return pairs._replace(tiling=Tiling(tiles, _on_device(slots[ranks])))
+
+
+def lay_out_triples(triples: np.ndarray, layout: str) -> Queries:
+    """Lays out triples [n, 3] that are scored again and again."""
+    heads, relations, tails = triples.T
+    return Queries(lay_out_pairs(heads, relations, layout), lay_out_pairs(tails, relations, layout))

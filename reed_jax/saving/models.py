@@ -19,9 +19,10 @@ from reed_jax.io.atomic import (
     read_versioned,
     staged_folder,
 )
-from reed_jax.models.leaves import Weights
-from reed_jax.models.model import History, Model, Thresholds, check_vocabulary
+from reed_jax.models.leaves import Weights, stamped
+from reed_jax.models.model import History, Model, Thresholds, data_of
 from reed_jax.models.network import Network, build_network
+from reed_jax.models.rebuilding import check_rebuildable
 from reed_jax.options.config import Config
 from reed_jax.records import SPLITS, Dataset, Labelled, Vocabulary
 from reed_jax.saving.checkpoints import CHECKPOINT
@@ -43,9 +44,9 @@ class Fitted:
     generated: np.ndarray  # bool, for each row of `dataset.full`: a negative that was sampled
 
     @staticmethod
-    def of(model: Model, dataset: Dataset) -> "Fitted":
-        """Pairs a model from `train` with its data."""
-        check_vocabulary(model, dataset)
+    def of(model: Model, dataset: Dataset | None = None) -> "Fitted":
+        """Pairs a model with its data: by default, the data that it holds."""
+        dataset = data_of(model, dataset)
         return Fitted(model, dataset, dataset.generated)
 
     def summary(self) -> dict[str, Any]:
@@ -100,13 +101,15 @@ def _contents(fitted: Fitted) -> tuple[bytes, ...]:
     )
 
 
-def save_model(fitted: Fitted, out: PathLike, *, overwrite: bool = False) -> None:
+def save_model(fitted: Fitted | Model, out: PathLike, *, overwrite: bool = False) -> None:
     """Writes the model whole or not at all. Other files in the folder `out` are left alone."""
-    if not isinstance(fitted, Fitted):
+    if not isinstance(fitted, Fitted | Model):
         raise InputError(
-            f"Cannot save a {type(fitted).__name__}. Pass what `fit` returns, or "
-            "Fitted.of(model, dataset)."
+            f"Cannot save a {type(fitted).__name__}. Pass the result of `fit` or `train`."
         )
+    fitted = as_fitted(fitted)
+    features = (fitted.dataset.entity_features, fitted.dataset.relation_features)
+    check_rebuildable(fitted.model, "saved", features)
     with staged_folder(out, MODEL_FILES, overwrite=overwrite) as draft:
         checksums = {}
         for name, content in zip(_PARTS, _contents(fitted), strict=True):
@@ -158,7 +161,7 @@ def _weights(arrays: dict[str, Any], network: Network, folder: Path) -> Weights:
         if (shape := params[leaf.name].shape) != leaf.shape:
             raise _damaged(folder, f"{leaf.name} has shape {shape} in place of {leaf.shape}")
     rest = {leaf.name: arrays[f"rest/{leaf.name}"] for leaf in leaves if leaf.compact}
-    return jax.device_put(Weights(params, rest))
+    return jax.device_put(Weights(params, stamped(rest, network.architecture.stamp)))
 
 
 def _assemble(folder: Path, contents: list[bytes]) -> Fitted:
@@ -176,7 +179,7 @@ def _assemble(folder: Path, contents: list[bytes]) -> Fitted:
     history = past._replace(losses=tuple(past.losses), checks=tuple((e, v) for e, v in past.checks))
     weights = _weights(arrays, network, folder)
     thresholds = Thresholds(arrays["thresholds"], arrays["slopes"])
-    model = Model(config, vocabulary, data["graph"], network, weights, thresholds, history)
+    model = Model(config, vocabulary, data["graph"], network, weights, thresholds, history, dataset)
     return Fitted(model, dataset, data["generated"])
 
 
@@ -189,7 +192,7 @@ def load_model(path: PathLike) -> Fitted:
         raise _damaged(folder, f"an entry is missing or of the wrong kind ({error})") from error
 
 
-def as_fitted(model: Fitted | PathLike) -> Fitted:
+def as_fitted(model: Fitted | Model | PathLike) -> Fitted:
     if isinstance(model, Model):
-        raise InputError("This needs the model's data too. Pass Fitted.of(model, dataset).")
+        return Fitted.of(model)
     return model if isinstance(model, Fitted) else load_model(model)

@@ -2,23 +2,39 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax import Array
 
 from reed_jax.bounds.tight import NoisePlan, noise_plan
 from reed_jax.errors import InputError
-from reed_jax.models.graphs import check_ids
+from reed_jax.models.checks import check_triples
+from reed_jax.models.laying_out import Layout, lay_out_network
+from reed_jax.models.leaves import Weights
 from reed_jax.models.network import Network
-from reed_jax.ops.layouts import Queries, bucket_triples
+from reed_jax.ops import Queries
+from reed_jax.ops.layouts import lay_out_triples
 from reed_jax.options.config import Config
 from reed_jax.records import Labelled
 from reed_jax.training.negatives import Sampler, build_sampler
 from reed_jax.training.neighbours import edge_starts
+
+# Maps margins [n] and labels [n], 1.0 for true and 0.0 for false, to each triple's loss.
+Loss = Callable[[Array, Array], Array]
+Penalty = Callable[[Network, Weights], Array]
+
+
+class Overrides(NamedTuple):
+    """What a caller of `train` puts in place of the parts that a `Config` names."""
+
+    optimizer: optax.GradientTransformation | None = None
+    loss: Loss | None = None
+    penalty: Penalty | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,13 +51,23 @@ class StaticOptions:
     drops_out: bool
     decays: bool
     cubes: bool
+    overrides: Overrides
 
     @staticmethod
-    def of(config: Config) -> "StaticOptions":
-        shared = {k: v for k, v in config.as_dict().items() if k in StaticOptions.__annotations__}
-        switches = (config.dropout, config.weight_decay, config.cubic_penalty)
-        drops_out, decays, cubes = (weight > 0 for weight in switches)
-        return StaticOptions(**shared, drops_out=drops_out, decays=decays, cubes=cubes)
+    def of(config: Config, overrides: Overrides | None = None) -> "StaticOptions":
+        return StaticOptions(
+            loss=config.loss,
+            negatives=config.negatives,
+            sampler=config.sampler,
+            neighbours=config.neighbours,
+            normalization=config.normalization,
+            schedule=config.schedule,
+            products=config.products,
+            drops_out=config.dropout > 0,
+            decays=config.weight_decay > 0,
+            cubes=config.cubic_penalty > 0,
+            overrides=overrides or Overrides(),
+        )
 
 
 class TracedOptions(NamedTuple):
@@ -60,31 +86,33 @@ class TracedOptions(NamedTuple):
 
     @staticmethod
     def of(config: Config) -> "TracedOptions":
-        reals = (
-            np.asarray(getattr(config, name), jnp.result_type(float))
-            for name in TracedOptions._fields[:-2]
-        )
-        return TracedOptions(
-            *reals, np.int32(config.epochs * config.batches), np.int32(config.seed)
-        )  # type: ignore[arg-type,call-arg]
+        values: dict[str, Any] = {
+            "steps": np.int32(config.epochs * config.batches),
+            "seed": np.int32(config.seed),
+        }
+        for name in TracedOptions._fields:
+            if name not in values:
+                values[name] = np.asarray(getattr(config, name), jnp.result_type(float))
+        return TracedOptions(**values)
 
 
 class TrainingArrays(NamedTuple):
-    """The arrays that training reads. A part that the static does not need is None."""
+    """The arrays that training reads. A part that the options do not need is None."""
 
     network: Network
     triples: Array
     labels: Array
-    layout: Queries | None  # all of `triples`, for full-batch training
-    facts: Array | None  # the true ones, to set against other entities
-    sampler: Sampler | None
-    starts: Array | None  # for neighbour sampling
-    plan: NoisePlan | None  # for the bound penalty
-    extra: Any = None  # for an objective of the caller's own
+    layout: Layout | None = None  # of the graph, if messages pass along all of it
+    queries: Queries | None = None  # all of `triples` laid out, for full-batch training
+    facts: Array | None = None  # the true ones, to set against other entities
+    sampler: Sampler | None = None
+    starts: Array | None = None  # for neighbour sampling
+    noise: NoisePlan | None = None  # for the bound penalty
+    extra: Any = None  # for an objective other than `batch_loss`
 
 
 class Batch(NamedTuple):
-    """Row numbers in `TrainingArrays.triples` and `TrainingArrays.facts`. -1 is padding; None is all rows."""
+    """Row numbers in the training triples and in their facts. -1 is padding; None is all rows."""
 
     labelled: Array | None
     facts: Array | None
@@ -93,39 +121,44 @@ class Batch(NamedTuple):
 def training_arrays(
     network: Network, config: Config, train: Labelled, pool: np.ndarray | None = None
 ) -> TrainingArrays:
-    """Lays `train` out for `config`.
+    """Lays `train` out for `config`, with a network from `build_network`.
 
     `pool` holds the other triples that the model will be asked about, without labels. They are
     never drawn as negatives, and the bound penalty covers their scores.
     """
-    architecture = network.architecture
+    num_relations = network.architecture.num_relations
     pool = np.zeros((0, 3), np.int32) if pool is None else pool
     for triples in (train.triples, pool):
-        check_ids(triples, architecture.num_entities, architecture.num_relations)
+        check_triples(triples, network.num_entities, num_relations)
     if train.size < config.batches:
         raise InputError(
             f"--batches {config.batches} needs that many training triples, but there are "
             f"{train.size}. Use fewer batches or more triples."
         )
-    facts, sampled = train.positives, config.neighbours > 0
-    contrasts = len(facts) > 0 and config.contrasts
-    fixed = config.batches == 1 and not sampled
-    everything = np.concatenate([train.triples, pool]) if config.bound_penalty else None
-    samples = contrasts and config.negatives > 0
-    return TrainingArrays(
-        network=network,
-        triples=jnp.asarray(train.triples, jnp.int32),
-        labels=jnp.asarray(train.labels),
-        layout=bucket_triples(train.triples) if fixed else None,
-        facts=jnp.asarray(facts, jnp.int32) if contrasts else None,
-        sampler=build_sampler(facts, pool, architecture.num_relations) if samples else None,
-        starts=edge_starts(network) if sampled else None,
-        plan=None if everything is None else jax.jit(noise_plan)(network, everything),
+    arrays = TrainingArrays(
+        network, *jax.device_put((np.asarray(train.triples, np.int32), train.labels))
     )
+    if config.neighbours:
+        arrays = arrays._replace(starts=edge_starts(network))
+    else:
+        arrays = arrays._replace(layout=lay_out_network(network, "buckets"))
+        if config.batches == 1:
+            arrays = arrays._replace(queries=lay_out_triples(train.triples, "buckets"))
+    facts = train.positives
+    if config.contrasts and len(facts):
+        arrays = arrays._replace(facts=jax.device_put(np.asarray(facts, np.int32)))
+        if config.negatives:
+            arrays = arrays._replace(sampler=build_sampler(facts, pool, num_relations))
+    if config.bound_penalty:
+        everything = np.concatenate([train.triples, pool])
+        arrays = arrays._replace(noise=jax.jit(noise_plan)(network, everything))
+    return arrays
 
 
-def _shuffled(size: int, batches: int, seed: list[int]) -> np.ndarray:
+def _shuffled(size: int, batches: int, seed: list[int]) -> np.ndarray | None:
     """A random partition of range(size), as [batches, rows]. Sizes differ by one at most."""
+    if not size or batches == 1:
+        return None
     rows = np.full(math.ceil(size / batches) * batches, -1, np.int32)
     rows[:size] = np.random.default_rng(seed).permutation(size)
     return rows.reshape(-1, batches).T
@@ -137,11 +170,10 @@ def batch_stream(train: Labelled, config: Config, step: int) -> Iterator[Batch]:
     epoch, skip = divmod(step, config.batches)
     while True:
         orders = [
-            None
-            if not size or config.batches == 1
-            else _shuffled(size, config.batches, [config.seed, epoch, stream])
+            _shuffled(size, config.batches, [config.seed, epoch, stream])
             for stream, size in enumerate(sizes)
         ]
         for index in range(skip, config.batches):
             yield Batch(*(None if order is None else order[index] for order in orders))
-        epoch, skip = epoch + 1, 0
+        epoch += 1
+        skip = 0

@@ -1,4 +1,4 @@
-"""The one training loop: runs of Adam steps, compiled together."""
+"""The one training loop: runs of optimizer steps, compiled together."""
 
 import functools
 import itertools
@@ -11,10 +11,11 @@ import numpy as np
 import optax
 from jax import Array
 
+from reed_jax.models.checks import check_shape
 from reed_jax.models.leaves import Params, Weights
 from reed_jax.models.network import init_weights
 from reed_jax.training.inputs import Batch, StaticOptions, TracedOptions, TrainingArrays
-from reed_jax.training.normalization import normalize_weights
+from reed_jax.training.normalization import normalized
 from reed_jax.training.objective import batch_loss
 
 MAX_STEPS = 100  # in one call of `run_steps`
@@ -24,34 +25,36 @@ Objective = Callable[[Params, StaticOptions, TrainingArrays, TracedOptions, Batc
 
 
 class State(NamedTuple):
-    params: Params
-    optimizer: Any  # Adam's moments first, and the normalization's `rest` last
+    """All that changes in training. A checkpoint has the leaves in this order, but no `step`."""
 
-    @property
-    def step(self) -> Array:
-        return self.optimizer[0].count
+    params: Params
+    optimizer: Any  # the Optax state
+    rest: Params  # `Weights.rest`
+    step: Array  # how many have been taken
 
     @property
     def weights(self) -> Weights:
-        return Weights(self.params, self.optimizer[-1].rest)
+        return Weights(self.params, self.rest)
+
+
+def _learning_rate(static: StaticOptions, traced: TracedOptions, step: Array | int) -> Array:
+    rate = traced.learning_rate
+    if static.schedule == "constant":
+        return rate
+    progress = (step / traced.steps).astype(rate.dtype)
+    return rate * (1 + jnp.cos(jnp.pi * progress)) / 2
 
 
 def _optimizer(
-    static: StaticOptions,
-    arrays: TrainingArrays,
-    traced: TracedOptions,
-    rest: Params,
-    step: Array | int,
-) -> optax.GradientTransformation:
-    rate = traced.learning_rate
-    if static.schedule == "cosine":
-        rate = rate * (1 + jnp.cos(jnp.pi * (step / traced.steps).astype(rate.dtype))) / 2
-    shrink = 1 - rate * traced.weight_decay
+    static: StaticOptions, traced: TracedOptions, step: Array | int
+) -> optax.GradientTransformationExtraArgs:
+    """The caller's optimizer, or else Adam with decoupled weight decay."""
+    if static.overrides.optimizer is not None:
+        return optax.with_extra_args_support(static.overrides.optimizer)
     return optax.chain(
         optax.scale_by_adam(),
         optax.add_decayed_weights(traced.weight_decay) if static.decays else optax.identity(),
-        optax.scale(-rate),
-        normalize_weights(arrays.network, rest, static.normalization, traced.norm, shrink=shrink),
+        optax.scale(-_learning_rate(static, traced, step)),
     )
 
 
@@ -59,9 +62,11 @@ def init_state(
     static: StaticOptions, arrays: TrainingArrays, traced: TracedOptions, weights: Weights | None
 ) -> State:
     """Starts from `weights`, or from those that the seed draws."""
-    key = jax.random.fold_in(jax.random.key(traced.seed), 0)
-    params, rest = weights or init_weights(arrays.network, key)
-    return State(params, _optimizer(static, arrays, traced, rest, 0).init(params))
+    if weights is None:
+        weights = init_weights(arrays.network, jax.random.fold_in(jax.random.key(traced.seed), 0))
+    # Copies, since each step gives up the buffers of its state.
+    params, rest = jax.tree.map(lambda x: jnp.array(x, float), weights)
+    return State(params, _optimizer(static, traced, 0).init(params), rest, jnp.zeros((), jnp.int32))
 
 
 def train_step(
@@ -72,15 +77,29 @@ def train_step(
     batch: Batch,
     objective: Objective = batch_loss,
 ) -> tuple[State, Array]:
-    """One step of Adam, then weight normalization. Returns the loss before the step."""
+    """One step of the optimizer, then weight normalization. Returns the loss before the step."""
     key = jax.random.fold_in(jax.random.fold_in(jax.random.key(traced.seed), 1), state.step)
-    with jax.default_matmul_precision(_PRECISIONS[static.products]):
-        loss, grads = jax.value_and_grad(objective)(
-            state.params, static, arrays, traced, batch, key
-        )
-    optimizer = _optimizer(static, arrays, traced, state.weights.rest, state.step)
-    updates, moments = optimizer.update(grads, state.optimizer, state.params)
-    return State(optax.apply_updates(state.params, updates), moments), loss  # type: ignore[arg-type]
+
+    def loss_at(params: Params) -> Array:
+        with jax.default_matmul_precision(_PRECISIONS[static.products]):
+            loss = objective(params, static, arrays, traced, batch, key)
+            if static.overrides.penalty is not None:
+                penalty = static.overrides.penalty(arrays.network, Weights(params, state.rest))
+                check_shape("The result of `penalty`", jnp.asarray(penalty), (), "Return a number.")
+                loss += penalty
+        return loss
+
+    loss, grads = jax.value_and_grad(loss_at)(state.params)
+    # Optimizers that search along a line, or watch the loss, ask for the last three arguments.
+    updates, optimizer_state = _optimizer(static, traced, state.step).update(
+        grads, state.optimizer, state.params, value=loss, grad=grads, value_fn=loss_at
+    )
+    moved = Weights(optax.apply_updates(state.params, updates), state.rest)  # type: ignore[arg-type]
+    if static.decays:
+        shrink = 1 - _learning_rate(static, traced, state.step) * traced.weight_decay
+        moved = moved._replace(rest=jax.tree.map(lambda x: x * shrink**2, moved.rest))
+    params, rest = normalized(arrays.network, moved, static.normalization, traced.norm)
+    return State(params, optimizer_state, rest, state.step + 1), loss
 
 
 def run_steps(
@@ -98,9 +117,10 @@ def run_steps(
     """
 
     def body(index: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
+        state, losses = carry
         batch = jax.tree.map(lambda rows: rows[index], batches)
-        state, loss = train_step(static, arrays, traced, carry[0], batch, objective)
-        return state, carry[1].at[index].set(loss)
+        state, loss = train_step(static, arrays, traced, state, batch, objective)
+        return state, losses.at[index].set(loss)
 
     return jax.lax.fori_loop(0, count, body, (state, jnp.zeros(MAX_STEPS)))
 
@@ -108,7 +128,8 @@ def run_steps(
 def next_batches(stream: Iterator[Batch], count: int) -> Batch:
     """The next `count` batches, stacked and padded to MAX_STEPS."""
     batches = list(itertools.islice(stream, count))
-    return jax.tree.map(lambda *rows: np.stack(rows), *batches, *batches[-1:] * (MAX_STEPS - count))
+    padding = [batches[-1]] * (MAX_STEPS - count)
+    return jax.tree.map(lambda *rows: np.stack(rows), *batches, *padding)
 
 
 compiled_steps = functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=4)(run_steps)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from reed_jax.ops.layouts import distinct_pairs
+from reed_jax.ops.indexing import distinct_pairs
 
 # Bits in the filter for each triple that it holds: about 1 other triple in 100 is masked too.
 _BITS_PER_TRIPLE = 64
@@ -53,7 +53,8 @@ def corrupt(
     Returns the triples, [facts, count, 3], and whether each may be used as a negative.
     """
     coins, draws = jax.random.bits(key, (2, len(facts), count), jnp.uint32)
-    at_tail, heads, relations, tails = (coins & 1) == 1, *facts.T[:, :, None]
+    at_tail = (coins & 1) == 1
+    heads, relations, tails = facts.T[:, :, None]
     entities = (draws % num_entities).astype(facts.dtype)
     if kind != "uniform":
         lists = relations + at_tail * (len(sampler.starts) // 2)

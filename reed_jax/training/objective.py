@@ -1,5 +1,6 @@
 """The loss of one batch."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -7,12 +8,14 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from reed_jax import ops
 from reed_jax.bounds.tight import log_gap_estimate
+from reed_jax.models.checks import check_shape
 from reed_jax.models.decoders import Decoder, Encoded
+from reed_jax.models.forward import Hook, all_representations, for_decoder
 from reed_jax.models.leaves import Params
 from reed_jax.models.losses import cross_entropy, hinge
-from reed_jax.models.network import Hook, all_representations, for_decoder
-from reed_jax.ops.layouts import pack_triples
+from reed_jax.models.ramp import Propagate
 from reed_jax.training.inputs import Batch, StaticOptions, TracedOptions, TrainingArrays
 from reed_jax.training.negatives import corrupt
 from reed_jax.training.neighbours import encode_sampled
@@ -29,7 +32,9 @@ def _dropout(key: Array, rate: Array) -> Hook:
     def hook(index: int, rows: Array) -> Array:
         # Eight random bits for an entry cost a quarter of a float's.
         cut = jnp.minimum(jnp.round(rate * 256), 255)
-        words = jax.random.bits(jax.random.fold_in(key, index), (-(-rows.size // 4),), jnp.uint32)
+        words = jax.random.bits(
+            jax.random.fold_in(key, index), (math.ceil(rows.size / 4),), jnp.uint32
+        )
         draws = jax.lax.bitcast_convert_type(words, jnp.uint8).ravel()[: rows.size]
         return jnp.where(draws.reshape(rows.shape) >= cut, rows * (256 / (256 - cut)), 0)
 
@@ -61,7 +66,9 @@ def _cubes(decoder: Decoder, params: Params, encoded: Encoded, triples: Array) -
 
 def _positions(groups: list[Array]) -> list[Array]:
     """Renumbers the entities of `groups` by their place among all the heads, then all the tails."""
-    total, start, result = sum(map(len, groups)), 0, []
+    total = sum(map(len, groups))
+    start = 0
+    result = []
     for triples in groups:
         rows = start + jnp.arange(len(triples), dtype=triples.dtype)
         result.append(jnp.stack([rows, triples[:, 1], total + rows], axis=1))
@@ -95,11 +102,24 @@ def draw_examples(
     facts, counted = _select(arrays.facts, batch.facts)
     weights = counted * share * traced.contrast_weight
     if arrays.sampler is not None:
-        how = (static.negatives, static.sampler, arrays.network.architecture.num_entities)
+        how = (static.negatives, static.sampler, arrays.network.num_entities)
         negatives, usable = corrupt(key, arrays.sampler, facts, *how)
         examples = examples._replace(negatives=negatives)
         weights = usable * weights[:, None] / static.negatives
     return examples._replace(facts=facts, fact_weights=weights)
+
+
+def triple_losses(
+    static: StaticOptions, traced: TracedOptions, margins: Array, labels: Array
+) -> Array:
+    """The loss of each triple: the caller's own, or the one that the config names."""
+    if static.overrides.loss is not None:
+        losses = static.overrides.loss(margins, labels.astype(margins.dtype))
+        check_shape("The result of `loss`", losses, margins.shape, "Return each triple's loss.")
+        return losses
+    if static.loss == "hinge":
+        return hinge(margins, labels, traced.margin)
+    return cross_entropy(margins, labels)
 
 
 def examples_loss(
@@ -109,49 +129,44 @@ def examples_loss(
     traced: TracedOptions,
     examples: Examples,
     keys: Array,
+    propagate: Propagate = ops.propagate,
 ) -> Array:
     """The weighted sum of the examples' losses, and the penalties.
 
     The first of two `keys` serves neighbour sampling or the bound penalty, and the second dropout.
     """
-    network, architecture = arrays.network, arrays.network.architecture
+    network = arrays.network
+    decoder = network.architecture.decoder
     triples, labels, weights, facts, fact_weights, negatives = examples
-    decoder = architecture.decoder
     groups = [triples] if negatives is None else [triples, negatives.reshape(-1, 3)]
     hook = _dropout(keys[1], traced.dropout) if static.drops_out else None
     if arrays.starts is None:
-        layers = all_representations(network, params, hook=hook)
+        layers = all_representations(network, params, arrays.layout, hook=hook, propagate=propagate)
     else:
         roots = jnp.concatenate([group[:, end] for end in (0, 2) for group in groups])
         sample = (arrays.starts, roots, static.neighbours)
-        layers, groups = (
-            [encode_sampled(keys[0], network, params, *sample, hook)],
-            _positions(groups),
-        )
-    encoded = for_decoder(architecture, layers[-1])
+        layers = [encode_sampled(keys[0], network, params, *sample, hook)]
+        groups = _positions(groups)
+    encoded = for_decoder(network.architecture, layers[-1])
 
-    queries = [pack_triples(group, architecture.num_relations) for group in groups]
+    def of_false(margins: Array) -> Array:
+        return triple_losses(static, traced, margins.ravel(), jnp.zeros(margins.size, bool))
 
-    def losses(margins: Array, labels: Array) -> Array:
-        if static.loss == "hinge":
-            return hinge(margins, labels, traced.margin)
-        return cross_entropy(margins, labels)
-
-    each = losses(decoder.margins(params, encoded, arrays.layout or queries[0]), labels)
+    margins = decoder.margins(params, encoded, arrays.queries or ops.Queries.of(groups[0]))
+    each = triple_losses(static, traced, margins, labels)
     if static.cubes:
         each += traced.cubic_penalty * labels * _cubes(decoder, params, encoded, groups[0])
     total = jnp.sum(each * weights)
     if facts is not None and fact_weights is not None:
-        false = jnp.zeros((), bool)
         if negatives is None:
             each = one_vs_all(decoder, params, encoded, facts)
         elif arrays.starts is None:
-            each = losses(decoder.corrupted_margins(params, encoded, facts, negatives), false)
+            each = of_false(decoder.corrupted_margins(params, encoded, facts, negatives))
         else:  # each end of a negative has a sampled neighbourhood of its own
-            each = losses(decoder.margins(params, encoded, queries[1]), false)
-        total += jnp.sum(each.ravel() * fact_weights.ravel())
-    if arrays.plan is not None:
-        log_gap = log_gap_estimate(keys[0], network, params, arrays.plan, layers)
+            each = of_false(decoder.margins(params, encoded, ops.Queries.of(groups[1])))
+        total += jnp.sum(each * fact_weights.ravel())
+    if arrays.noise is not None:
+        log_gap = log_gap_estimate(keys[0], network, params, arrays.noise, layers)
         total += traced.bound_penalty * log_gap
     return total
 

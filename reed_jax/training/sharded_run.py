@@ -9,12 +9,13 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from reed_jax.errors import InputError
 from reed_jax.models.leaves import Weights
-from reed_jax.records import Dataset
-from reed_jax.training.inputs import TrainingArrays
+from reed_jax.records import Labelled
+from reed_jax.training.inputs import Overrides, TrainingArrays
 from reed_jax.training.loop import State, init_state, run_steps
 from reed_jax.training.placement import to_host
-from reed_jax.training.run import Run, Untrained
+from reed_jax.training.run import Run
 from reed_jax.training.sharding import AXIS, ShardedLoss, shard_arrays, state_shardings
+from reed_jax.training.untrained import Untrained
 
 
 class ShardedRun(Run):
@@ -23,8 +24,18 @@ class ShardedRun(Run):
     With neighbour sampling each device makes its own draws, so only the distribution is the same.
     """
 
-    def __init__(self, dataset: Dataset, plan: Untrained, devices: Sequence[jax.Device]) -> None:
-        config, self.num_devices = plan.config, len(devices)
+    def __init__(
+        self,
+        untrained: Untrained,
+        train: Labelled,
+        valid: Labelled,
+        devices: Sequence[jax.Device],
+        *,
+        weights: Any = None,
+        overrides: Overrides | None = None,
+    ) -> None:
+        config = untrained.config
+        self.num_devices = len(devices)
         if config.bound_penalty:
             raise InputError("The bound penalty needs the whole graph. Train on one device.")
         if config.dim % len(devices):
@@ -32,14 +43,16 @@ class ShardedRun(Run):
                 f"Sharding gives each of {len(devices)} devices an equal slice of the width, which "
                 f"is {config.dim}. Use --dim {config.dim + -config.dim % len(devices)}."
             )
-        self._mesh, train = Mesh(np.array(devices), (AXIS,)), dataset.train
+        self._mesh = Mesh(np.array(devices), (AXIS,))
         loss = ShardedLoss(self._mesh, train.size, int(train.labels.sum()))
-        super().__init__(dataset, plan, objective=loss)
+        super().__init__(
+            untrained, train, valid, weights=weights, overrides=overrides, objective=loss
+        )
 
     def _start(
         self, arrays: TrainingArrays, weights: Weights | None
     ) -> tuple[TrainingArrays, State]:
-        arguments = (shard_arrays(arrays, self._mesh), self.traced, weights)
+        arguments = (shard_arrays(arrays, self._mesh), self.traced, jax.device_get(weights))
         shapes = jax.eval_shape(lambda *xs: init_state(self.static, *xs), *arguments)
         self._shardings = state_shardings(shapes, self._mesh)
         start = jax.jit(init_state, static_argnums=0, out_shardings=self._shardings)

@@ -10,14 +10,15 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import jraph
 import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from reed_jax.models.graphs import Spread, as_graph
+from reed_jax import ops
+from reed_jax.models.graphs import Edges
 from reed_jax.models.leaves import Params
-from reed_jax.ops.layouts import Pairs, pack_pairs
+from reed_jax.ops.layouts import StoredRows
+from reed_jax.ops.plain import Send
 from reed_jax.training.inputs import Batch, StaticOptions, TracedOptions, TrainingArrays
 from reed_jax.training.objective import Examples, draw_examples, examples_loss
 from reed_jax.training.placement import placed
@@ -30,50 +31,77 @@ def state_shardings(shapes: Any, mesh: Mesh) -> Any:
     """Splits each matrix by columns, or else by rows. One that neither divides stays whole."""
 
     def sharding(array: jax.ShapeDtypeStruct) -> NamedSharding:
-        axes = [i for i in (array.ndim - 1, 0) if array.ndim > 1 and not array.shape[i] % mesh.size]
-        return NamedSharding(mesh, PartitionSpec(*[None] * axes[0], AXIS) if axes else _WHOLE)
+        for axis in (array.ndim - 1, 0):
+            if array.ndim > 1 and array.shape[axis] % mesh.size == 0:
+                return NamedSharding(mesh, PartitionSpec(*[None] * axis, AXIS))
+        return NamedSharding(mesh, _WHOLE)
 
     return jax.tree.map(sharding, shapes)
 
 
-def _padded(array: Any, multiple: int, numpy: Any = jnp) -> Any:
-    return numpy.pad(array, [(0, -len(array) % multiple)] + [(0, 0)] * (array.ndim - 1))
+def _padded(array: Any, multiple: int, mode: str = "constant") -> Any:
+    numpy: Any = np if isinstance(array, np.ndarray) else jnp
+    return numpy.pad(array, [(0, -len(array) % multiple)] + [(0, 0)] * (array.ndim - 1), mode)
+
+
+def _deals_edges(arrays: TrainingArrays) -> bool:
+    """Neighbour sampling may ask for any edge, so it keeps the edge list whole on every device."""
+    return arrays.starts is None and len(arrays.network.graph.senders) > 0
+
+
+def _edge_columns(arrays: TrainingArrays) -> tuple[Any, ...]:
+    """Everything that has a row for each edge: the graph's, and a one-hot layer's stored slots."""
+    graph = arrays.network.graph
+    stored = arrays.layout and arrays.layout.stored
+    slots = stored.slots if stored else None
+    return graph.edges.weights, graph.edges.relations, graph.senders, graph.receivers, slots
+
+
+def _with_edge_columns(arrays: TrainingArrays, columns: Any) -> TrainingArrays:
+    """`arrays` with these edges, which are tiled when they are needed."""
+    weights, relations, senders, receivers, slots = columns
+    network = arrays.network
+    graph = network.graph._replace(
+        edges=Edges(weights, relations), senders=senders, receivers=receivers
+    )
+    stored = network.stored_pairs and StoredRows(slots, network.stored_pairs[1])
+    layout = ops.Pairs(senders, relations, stored=stored)
+    return arrays._replace(network=network.replace(graph=graph), layout=layout)
+
+
+def _shared_part(arrays: TrainingArrays) -> TrainingArrays:
+    """The arrays that every device needs whole."""
+    no_edges = _with_edge_columns(arrays, (None,) * 5)
+    return no_edges._replace(triples=None, labels=None, facts=None, queries=None)  # type: ignore[arg-type]
 
 
 def shard_arrays(arrays: TrainingArrays, mesh: Mesh) -> TrainingArrays:
-    """Deals out the triples and the edges, padded with edges of weight 0.
+    """Deals out the triples and the edges. The last edge is repeated as padding, at weight 0."""
 
-    Neighbour sampling may ask for any edge, so it keeps the edge list whole on every device.
-    """
-
-    def dealt(tree: Any) -> Any:
-        rows = jax.tree.map(lambda x: _padded(np.asarray(x), mesh.size, np), tree)
+    def dealt(tree: Any, mode: str = "constant") -> Any:
+        rows = jax.tree.map(lambda x: _padded(np.asarray(x), mesh.size, mode), tree)
         return placed(rows, NamedSharding(mesh, _ROWS))
 
     def whole(tree: Any) -> Any:
         return placed(tree, NamedSharding(mesh, _WHOLE))
 
-    network, graph = arrays.network, arrays.network.graph
-    edges, deals_edges = graph.edges, arrays.starts is None and len(graph.senders) > 0
-    columns = (edges.weights, graph.senders, edges.sources.relations, edges.rows, graph.receivers)
-    weights, senders, relations, rows, receivers = (dealt if deals_edges else whole)(columns)
-    edges = edges._replace(
-        weights=weights,
-        sources=Pairs(senders, relations, (), rows),
-        rows=rows,
-        row_relations=whole(edges.row_relations),
-        spread=Spread(AXIS) if deals_edges else None,
-    )
-    graph = jraph.GraphsTuple(None, edges, receivers, senders, None, None, None)
-    network = whole(network.replace(graph=None)).replace(graph=graph)
+    weights, *ids = _edge_columns(arrays)
+    if _deals_edges(arrays):
+        columns = (dealt(weights), *dealt(ids, "edge"))
+    else:
+        columns = whole((weights, *ids))
     triples, labels, facts = dealt((arrays.triples, arrays.labels, arrays.facts))
-    sampler, starts = whole((arrays.sampler, arrays.starts))
-    return TrainingArrays(network, triples, labels, None, facts, sampler, starts, None)
+    shared = whole(_shared_part(arrays))
+    return _with_edge_columns(shared, columns)._replace(triples=triples, labels=labels, facts=facts)
+
+
+def _over_all_devices(send: Send, edges: ops.EdgeList) -> Array:
+    return jax.lax.psum(ops.propagate(send, edges), AXIS)
 
 
 @dataclasses.dataclass(frozen=True)
 class ShardedLoss:
-    """`batch_loss` on a arrays from `shard_arrays`."""
+    """`batch_loss` on arrays from `shard_arrays`."""
 
     mesh: Mesh
     num_triples: int  # before padding
@@ -88,37 +116,24 @@ class ShardedLoss:
         batch: Batch,
         key: Array,
     ) -> Array:
-        keys, network = jax.random.split(key, 3), arrays.network
+        keys = jax.random.split(key, 3)
         if batch.labelled is None:
             batch = Batch(jnp.arange(self.num_triples), jnp.arange(self.num_facts))
         examples = draw_examples(static, arrays, traced, batch, keys[0])
         examples = jax.tree.map(lambda x: _padded(x, self.mesh.size), examples)
-        graph, architecture = network.graph, network.architecture
-        columns = (graph.edges._replace(row_relations=None), graph.receivers)
-        shared = (
-            params,
-            traced,
-            keys[1:],
-            graph.edges.row_relations,
-            arrays.starts,
-            network.replace(graph=None),
-        )
+        deals_edges = _deals_edges(arrays)
 
-        def share(shared: Any, columns: Any, examples: Examples) -> Array:
-            (params, traced, keys, row_relations, starts, network), (edges, receivers) = (
-                shared,
-                columns,
-            )
-            if starts is not None:  # other entities on each device, so other draws
+        def own_share(shared: Any, columns: Any, examples: Examples) -> Array:
+            params, traced, keys, arrays = shared
+            if arrays.starts is not None:  # other entities on each device, so other draws
                 keys = jax.vmap(jax.random.fold_in, (0, None))(keys, jax.lax.axis_index(AXIS))
-            if edges.spread:
-                sources = pack_pairs(*edges.sources[:2], architecture.num_edge_relations)  # type: ignore[call-arg]
-                edges = edges._replace(sources=sources)
-            edges = edges._replace(row_relations=row_relations)
-            network = network.replace(graph=as_graph(edges, receivers, architecture.num_entities))
-            local = arrays._replace(network=network, starts=starts)
-            return examples_loss(params, static, local, traced, examples, keys)[None]
+            arrays = _with_edge_columns(arrays, columns)
+            propagate = _over_all_devices if deals_edges else ops.propagate
+            return examples_loss(params, static, arrays, traced, examples, keys, propagate)[None]
 
-        specs = (_WHOLE, _ROWS if graph.edges.spread else _WHOLE, _ROWS)
-        run = jax.shard_map(share, mesh=self.mesh, in_specs=specs, out_specs=_ROWS, check_vma=False)
-        return jnp.sum(run(shared, columns, examples))
+        specs = (_WHOLE, _ROWS if deals_edges else _WHOLE, _ROWS)
+        each_share = jax.shard_map(
+            own_share, mesh=self.mesh, in_specs=specs, out_specs=_ROWS, check_vma=False
+        )
+        shared = (params, traced, keys[1:], _shared_part(arrays))
+        return jnp.sum(each_share(shared, _edge_columns(arrays), examples))

@@ -1,5 +1,6 @@
 """Trains several runs at once: `vmap` within a device, and `shard_map` across devices and hosts."""
 
+import dataclasses
 import functools
 import time
 from collections.abc import Callable, Hashable, Sequence
@@ -116,7 +117,7 @@ def train_many(
 
     def result(index: int) -> Model | DivergedError:
         try:
-            return failures.get(index) or runs[index].finish()
+            return failures.get(index) or dataclasses.replace(runs[index].finish(), dataset=dataset)
         except DivergedError as error:
             return error
 

@@ -1,28 +1,61 @@
-"""Trains models on a data set of ids."""
+"""Trains a model on a data set of ids."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
+import optax
 
+from reed_jax.errors import InputError
+from reed_jax.models.leaves import Weights
 from reed_jax.models.model import Model
 from reed_jax.options.config import Config
 from reed_jax.records import Dataset
 from reed_jax.training.cost import Cost, check_memory, estimate_cost
-from reed_jax.training.run import Run, untrained_model
+from reed_jax.training.inputs import Loss, Overrides, Penalty
+from reed_jax.training.run import Run
 from reed_jax.training.sharded_run import ShardedRun
+from reed_jax.training.untrained import Untrained
 
 
-def start_run(dataset: Dataset, config: Config, devices: Sequence[jax.Device] | None = None) -> Run:
+def start_run(
+    dataset: Dataset,
+    config: Config,
+    devices: Sequence[jax.Device] | None = None,
+    *,
+    weights: Any = None,
+    overrides: Overrides | None = None,
+) -> Run:
     """The run that `train` finishes.
 
     The bound penalty covers the unseen triples' scores, so it is shown them, without labels.
     Otherwise training knows nothing of the test triples.
     """
+    data = (Untrained.of(dataset, config), dataset.train, dataset.valid)
     if devices is not None and len(devices) > 1:
-        return ShardedRun(dataset, untrained_model(dataset, config), devices)
+        return ShardedRun(*data, devices, weights=weights, overrides=overrides)
     pool = np.unique(dataset.unseen.triples, axis=0) if config.bound_penalty else None
-    return Run(dataset, untrained_model(dataset, config), pool=pool)
+    return Run(*data, pool=pool, weights=weights, overrides=overrides)
+
+
+def _check_optimizer(optimizer: Any, config: Config) -> None:
+    if not isinstance(optimizer, optax.GradientTransformation):
+        raise InputError(
+            f"`optimizer` must be an Optax optimizer, such as optax.adam(1e-3), but is {optimizer}."
+        )
+    if config.weight_decay or config.schedule != "constant":
+        raise InputError(
+            "`optimizer` replaces the config's learning rate, schedule and weight decay. Give them "
+            "to the optimizer, and use config.replace(schedule='constant', weight_decay=0)."
+        )
+
+
+def _says_stop(answer: Any) -> bool:
+    """Only a truth value stops a run, since a lambda returns whatever it made, such as a plot."""
+    is_truth_value = isinstance(answer, bool) or getattr(answer, "dtype", None) == np.bool_
+    return is_truth_value and bool(answer)
 
 
 def train(
@@ -31,18 +64,47 @@ def train(
     *,
     devices: Sequence[jax.Device] | None = None,
     progress: Callable[[int, int], None] | None = None,
+    optimizer: optax.GradientTransformation | None = None,
+    loss: Loss | None = None,
+    penalty: Penalty | None = None,
+    weights: Any = None,
+    callback: Callable[[int, float, Weights], bool | None] | None = None,
+    callback_every: int = 1,
 ) -> Model:
-    """Trains exactly what `config` says. `progress` is told the steps taken and the most there are.
+    """Trains what `config` says, with any of its parts replaced by your own.
 
-    With several `devices`, of one process or many, the model is sharded over them.
+    devices: with several, of one process or many, the model is sharded over them.
+    progress: is told the steps taken and the most there are.
+    optimizer: an Optax optimizer in place of Adam. `config.normalization` still follows each step.
+    loss: maps margins [n] and labels [n], 1.0 for true and 0.0 for false, to each triple's loss, as
+        `optax.sigmoid_binary_cross_entropy` does. It also serves fresh negatives.
+    penalty: maps the network and the `Weights` to a number that is added to the loss.
+    weights: to start from, as in `find_weights`, for `network_for(dataset, config)`.
+    callback: is called after every `callback_every` steps, and after the last, with the number of
+        steps taken, the loss before the last of them, and the `Weights`. Returning True stops the
+        run.
+
     Raises `DivergedError` if the loss or a weight stops being finite.
     """
-    run = start_run(dataset, config, devices)
-    return run.finish(lambda run: progress(run.step, run.steps) if progress else None)
+    if optimizer is not None:
+        _check_optimizer(optimizer, config)
+    if not isinstance(callback_every, int | np.integer) or callback_every < 1:
+        raise InputError(f"`callback_every` must be 1 step or more, but is {callback_every!r}.")
+    overrides = Overrides(optimizer, loss, penalty)
+    run = start_run(dataset, config, devices, weights=weights, overrides=overrides)
+    while not run.done:
+        run.advance(pause_every=None if callback is None else callback_every)
+        if progress is not None:
+            progress(run.step, run.steps)
+        if callback is not None and (run.step % callback_every == 0 or run.done):
+            answer = callback(run.step, run.last_loss, run.current_weights())
+            if _says_stop(answer):
+                break
+    return dataclasses.replace(run.model(), dataset=dataset)
 
 
 def check_job(dataset: Dataset, config: Config) -> Cost:
     """Estimates a job's memory and time, or raises `InputError` if the job cannot run."""
-    config, _, network = untrained_model(dataset, config)
-    check_memory(network, config, dataset.train)
-    return estimate_cost(network, config, dataset.train)
+    untrained = Untrained.of(dataset, config)
+    check_memory(untrained.network, untrained.config, dataset.train)
+    return estimate_cost(untrained.network, untrained.config, dataset.train)

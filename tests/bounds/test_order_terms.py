@@ -20,7 +20,7 @@ measure = jax.jit(measure_factors, static_argnums=(2, 3))
 def dense_adjacency(network):
     graph = network.graph
     s = np.zeros((2 * small.RELATIONS + 1, small.ENTITIES, small.ENTITIES))
-    where = (graph.edges.sources.relations, graph.receivers, graph.senders)
+    where = (graph.edges.relations, graph.receivers, graph.senders)
     np.add.at(s, tuple(map(np.asarray, where)), graph.edges.weights[:, 0])
     return s
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from reed_jax import Config, Network, Weights, build_network
 from reed_jax.models.decoders import Distance
+from reed_jax.models.forward import all_representations, for_decoder, in_chunks
 from reed_jax.models.matrices import Lookup
-from reed_jax.models.network import all_representations, for_decoder
-from reed_jax.ops.layouts import bucket_triples
+from reed_jax.ops.layouts import lay_out_triples
 from reed_jax.precision import in_float64
 
 ENCODERS = ("r-gcn", "wgcn", "compgcn-sub", "compgcn-mult", "compgcn-corr")
@@ -88,7 +88,8 @@ def _widths(rows):
 
 def _compute(network, params, queries, chunk):
     architecture = network.architecture
-    layers, messages, sides = all_representations(network, params, chunk=chunk), [], []
+    layers = all_representations(network, params, propagate=in_chunks(chunk))
+    messages, sides = [], []
     for layer, rows in zip(architecture.layers, layers, strict=False):
         families = zip((layer.entity_message, layer.relation_message), _widths(rows), strict=True)
         messages.append([_dense(f, params, rows.relations, EDGE_RELATIONS, n) for f, n in families])
@@ -107,6 +108,6 @@ def outputs(*, chunk=None, **options) -> Outputs:
         network = network_of(**options)
         params = weights_of(network).params
         results = jax.jit(_compute, static_argnums=3)(
-            network, params, bucket_triples(TRIPLES), chunk
+            network, params, lay_out_triples(TRIPLES, "buckets"), chunk
         )
     return Outputs(network, params, *jax.tree.map(np.asarray, results))

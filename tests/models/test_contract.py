@@ -8,8 +8,8 @@ import pytest
 
 import reed_jax
 from reed_jax.models import methods
-from reed_jax.models.network import for_decoder
-from reed_jax.ops.layouts import pack_triples
+from reed_jax.models.forward import for_decoder
+from reed_jax.ops import Queries
 from reed_jax.options import config
 from tests.models.problems import (
     DECODERS,
@@ -67,9 +67,8 @@ def test_jit_vmap_and_grad_keep_values_and_dtype(options, float64):
     assert any(x[0].any() for x in grads.params.values())
 
 
-@pytest.mark.parametrize("options", [*GENERIC, *TIED, *map(named, DECODERS)], ids=label)
-def test_margins_and_completions_equal_the_difference_of_scores(options, float64):
-    network = network_of(**options)
+def check_margins(network):
+    """Compares every route to a margin with the scores. Returns the weights and all the scores."""
     architecture, weights = network.architecture, weights_of(network)
     decoder, params, (heads, relations, tails) = architecture.decoder, weights.params, TRIPLES.T
     shape = (ENTITIES, RELATIONS, ENTITIES)
@@ -80,7 +79,7 @@ def test_margins_and_completions_equal_the_difference_of_scores(options, float64
     @jax.jit
     def run(network, params, everything):
         encoded = for_decoder(architecture, reed_jax.encode(network, reed_jax.Weights(params, {})))
-        queries = pack_triples(everything, RELATIONS)
+        queries = Queries.of(everything)
         return (
             decoder.scores(params, encoded, queries),
             decoder.margins(params, encoded, queries),
@@ -98,6 +97,12 @@ def test_margins_and_completions_equal_the_difference_of_scores(options, float64
     # Completions expand a squared distance, so near zero they keep half the digits.
     close(of_tails, expected[heads, relations], 1e-7)
     close(of_heads, expected[:, relations, tails].T, 1e-7)
+    return params, scores.reshape(*shape, 2)
+
+
+@pytest.mark.parametrize("options", [*GENERIC, *TIED, *map(named, DECODERS)], ids=label)
+def test_margins_and_completions_equal_the_difference_of_scores(options, float64):
+    check_margins(network_of(**options))
 
 
 def shapes(jaxpr):

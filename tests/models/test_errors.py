@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from reed_jax import Config, InputError, build_network
-from reed_jax.models.graphs import message_graph
 from tests.models.problems import FACTS, FEATURES, network_of
 
 FEATURED = {"features": tuple(FEATURES)}
@@ -41,14 +40,9 @@ def test_impossible_model(options, message):
         ([[0, 1, 2], [0, 3, 1]], {}, "Triple 1 has relation id 3, but ids run from 0 to 2"),
         ([[0, 1, -1]], {}, "tail id -1"),
         ([[0.0, 1.0, 2.0]], {}, "integer array"),
-        (FACTS, {"entity_features": np.ones((4, 2))}, r"need shape \[11, width\]"),
+        (FACTS, {"entity_features": np.ones((4, 2))}, r"must have shape \[11, width\]"),
     ],
 )
 def test_impossible_graph(facts, given, message):
     with pytest.raises(InputError, match=message):
         build_network(Config(), facts, 11, 3, **given)
-
-
-def test_edge_weights_of_the_wrong_shape():
-    with pytest.raises(InputError, match=r"shape \[17, layers\]"):
-        message_graph(FACTS, 11, np.ones(17))

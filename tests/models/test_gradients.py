@@ -1,4 +1,4 @@
-"""The hand-written derivative rules, against finite differences."""
+"""The gradient through a layout of several buckets, against finite differences."""
 
 import jax
 import jax.numpy as jnp
@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import reed_jax
-from reed_jax.models.network import for_decoder
-from reed_jax.ops.layouts import bucket_triples
+from reed_jax.models.forward import for_decoder
+from reed_jax.ops.layouts import lay_out_triples
 from tests.models.problems import weights_of
 
 
@@ -18,13 +18,17 @@ def test_gradient_of_margins_in_several_buckets(decoder, float64):
     large = np.stack([np.arange(450), np.zeros(450, int), np.arange(450) % 210], axis=1)
     facts = np.concatenate([large, rng.integers([0, 1, 0], [450, 4, 450], (19, 3))])
     config = reed_jax.Config(decoder=decoder, layers=1, dim=5, inputs="embedding", phi="tanh")
-    network, queries = reed_jax.build_network(config, facts, 450, 4), bucket_triples(facts)
-    assert len(queries.tails.groups) > 1 and len(network.graph.edges.sources.groups) > 1
+    network, queries = (
+        reed_jax.build_network(config, facts, 450, 4),
+        lay_out_triples(facts, "buckets"),
+    )
+    layout = reed_jax.lay_out(network, "buckets")
+    assert len(queries.tails.tiling.groups) > 1 and len(layout.tiling.groups) > 1
     assert queries.tails.num_rows < queries.heads.num_rows
     architecture, params = network.architecture, weights_of(network).params
 
     def loss(params, network, queries):
-        encoded = for_decoder(architecture, reed_jax.encode(network, reed_jax.Weights(params, {})))
+        encoded = for_decoder(architecture, reed_jax.encode(network, params, layout=layout))
         margins = architecture.decoder.margins(params, encoded, queries)
         return jnp.sin(margins).sum(), (
             margins,

@@ -12,7 +12,9 @@ def variables_of(module, network, *arguments):
     """The variables that `init` declares, filled with known weights."""
     declared = jax.eval_shape(module.init, jax.random.key(0), network, *arguments)
     params = weights_of(network).params
-    return declared, jax.tree.map_with_path(lambda path, _: params[path[-1].key], declared)
+    return declared, jax.tree.map_with_path(
+        lambda path, _: params[path[-1].key.split("@")[0]], declared
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"encoder": "wgcn", "decoder": "transh"}])

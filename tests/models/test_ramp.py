@@ -4,17 +4,15 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from reed_jax.models.graphs import message_edges, message_graph
 from reed_jax.options.config import AGGREGATORS
 from tests.models.generic import check_decoder, check_encoder, diffusion, unit
 from tests.models.problems import (
     DIM,
     EDGE_RELATIONS,
     ENTITIES,
-    FACTS,
     FEATURES,
-    RELATIONS,
     close,
+    network_of,
     outputs,
 )
 
@@ -85,10 +83,9 @@ def test_sharing_ties_the_matrices_as_documented():
 @pytest.mark.parametrize("aggregator", AGGREGATORS)
 @pytest.mark.parametrize("self_loops", [True, False])
 def test_graph_lists_the_entries_of_every_diffusion_matrix(aggregator, self_loops):
-    edges = message_edges(FACTS, ENTITIES, RELATIONS, self_loops=self_loops)
-    graph = message_graph(edges, ENTITIES, aggregator)
+    graph = network_of(encoder="ramp" if self_loops else "r-gcn", aggregator=aggregator).graph
     actual = np.zeros((EDGE_RELATIONS, ENTITIES, ENTITIES))
-    where = tuple(map(np.asarray, (graph.edges.sources.relations, graph.receivers, graph.senders)))
+    where = tuple(map(np.asarray, (graph.edges.relations, graph.receivers, graph.senders)))
     np.add.at(actual, where, np.asarray(graph.edges.weights)[:, 0])
     close(actual, diffusion(aggregator, self_loops), 1e-6)
     assert (np.diff(where[1]) >= 0).all()

@@ -11,7 +11,7 @@ from reed_jax import Config
 from reed_jax.training.inputs import StaticOptions, TracedOptions, batch_stream, training_arrays
 from reed_jax.training.loop import init_state, next_batches, run_steps
 from reed_jax.training.objective import batch_loss
-from reed_jax.training.run import untrained_model
+from reed_jax.training.untrained import Untrained
 from tests import small
 
 DATA = small.dataset()
@@ -44,7 +44,7 @@ def lowered(function, *arguments):
     ids=lambda options: options["decoder"],
 )
 def test_the_training_step_lowers(options):
-    config, _, network = untrained_model(DATA, Config(dim=4, **options))
+    config, _, _, network = Untrained.of(DATA, Config(dim=4, **options))
     arrays, static, traced = (
         training_arrays(network, config, DATA.train),
         StaticOptions.of(config),
