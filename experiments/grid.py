@@ -104,10 +104,8 @@ def _check_entry(name: str, values: list[Any]) -> None:
 
 
 def _warn_of_unknown_data(names: list[str], where: str) -> None:
-    from reed_jax.data import KNOWN_NAMES  # imported late, so that `--help` is instant
-
-    for name in (name for name in names if name not in KNOWN_NAMES):
-        advice = suggestion(name, KNOWN_NAMES)
+    for name in (name for name in names if name not in reed_jax.KNOWN_NAMES):
+        advice = suggestion(name, reed_jax.KNOWN_NAMES)
         _LOG.warning("%s: not_on skips only known data sets, and not %r. %s", where, name, advice)
 
 

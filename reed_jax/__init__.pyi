@@ -9,7 +9,7 @@ from .certificates.protocol import certify_pool
 from .certificates.records import Acceptance, Certificate, CertifiedModel
 from .data.datasets import load_dataset
 from .data.inspection import inspect
-from .data.known_datasets import known_name
+from .data.known_datasets import KNOWN_NAMES, known_name
 from .data.sources import read_triples
 from .data.splits import resplit
 from .errors import DivergedError, InputError
@@ -49,6 +49,7 @@ from .verbs.sample import Sample, sample
 from .version import __version__
 
 __all__ = [
+    "KNOWN_NAMES",
     "Acceptance",
     "Activation",
     "Audit",

@@ -3,10 +3,13 @@
 import pathlib
 import re
 
+import jax
+import numpy as np
+import optax
 import pytest
 
 import reed_jax
-from reed_jax import bounds, certificates
+from reed_jax import bounds, certificates, options
 
 ROOT = pathlib.Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -38,9 +41,28 @@ def test_the_readme_certifies_a_model(capsys):
     assert "With 95% confidence" in capsys.readouterr().out
 
 
-def test_a_training_step_and_a_learner_of_ones_own():
+def test_the_guide_to_own_models(tmp_path):
+    names = run("docs/own-models.md")
+    assert names["accuracy"] > 0.9
+
+    # With equal queries of zero, attention is the mean.
+    arguments = (names["graph"], names["relations"])
+    flat = {**names["with_query"], "query": np.zeros((4, 8))}
+    attended, _ = jax.jit(names["attention_layer"])(flat, *arguments)
+    np.testing.assert_allclose(attended.nodes, names["new_graph"].nodes, atol=1e-5)
+    assert np.abs(names["gradient"]["query"]).max() > 0
+
+    # The last product is the sharpness times a unit vector only if that is an eigenvector.
+    assert optax.tree.norm(names["direction"]) == pytest.approx(abs(names["sharpness"]), rel=0.01)
+
+    assert names["losses"][-1] < 0.1 <= names["losses"][-2]
+    assert len(names["model"].history.losses) == names["steps"][-1] < 200
+    assert (tmp_path / "bound.png").stat().st_size > 0
+    assert reed_jax.evaluate(tmp_path / "own-model")["accuracy"] > 0.8
+
+
+def test_a_learner_of_ones_own():
     names = run("docs/api.md")
-    assert names["values"][-1] < 0.7
     result, labels = names["result"], names["data"].unseen.labels
     assert (result.verdicts != labels).mean() <= result.certificate.bound < 0.6
 
@@ -62,7 +84,7 @@ def test_the_examples_on_files_and_saved_models(tmp_path):
 
 def test_the_api_page_lists_every_public_name():
     text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
-    public = [*reed_jax.__all__, *bounds.__all__, *certificates.__all__]
+    public = [*reed_jax.__all__, *bounds.__all__, *certificates.__all__, *options.__all__]
     assert [name for name in public if f"`{name}`" not in text] == []
     stub = {}
     exec("__all__" + (ROOT / "reed_jax/__init__.pyi").read_text().split("__all__")[1], stub)

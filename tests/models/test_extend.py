@@ -45,6 +45,11 @@ def test_it_gets_a_bound(example):
     assert np.isfinite(example["bound"].log_gap)
 
 
+def test_the_free_form_decoder_gets_a_useful_certificate(example):
+    certificate = example["certified"].certificate
+    assert certificate.is_guarantee and certificate.bound < 0.3
+
+
 def test_it_equals_the_generic_equations(example):
     out = outputs(encoder="low-rank-gcn", decoder="low-rank", layers=1)
     close(out.sides[1][0], out.params["true/left"] @ out.params["true/right"])
