@@ -106,7 +106,10 @@ class GaussianFamily:
         centre = self._centre
         rate = _STEP_LENGTH / centre.network.architecture.num_parameters**0.5
         config = Config(
-            **{name: getattr(centre.config, name) for name in ("layers", "dim", "inputs", "seed")},
+            **{
+                name: getattr(centre.config, name)
+                for name in ("layers", "dim", "inputs", "layout", "seed")
+            },
             epochs=_STEPS,
             learning_rate=rate,
             schedule="cosine",

@@ -6,6 +6,7 @@ import jraph
 import numpy as np
 from jax import Array
 
+from reed_jax.backends import best_layout
 from reed_jax.errors import InputError
 from reed_jax.models.checks import holds, is_traced
 from reed_jax.models.graphs import edge_relations
@@ -13,6 +14,8 @@ from reed_jax.models.network import Network
 from reed_jax.ops import Pairs
 from reed_jax.ops.indexing import find_pairs, pair_ranks
 from reed_jax.ops.layouts import StoredRows, lay_out_pairs
+from reed_jax.options.config import LAYOUTS
+from reed_jax.options.declare import suggestion
 
 # The (sender, relation) of each edge, tiled. They are kept only to notice another graph.
 Layout = Pairs
@@ -35,19 +38,22 @@ def edge_sources(network: Network, layout: Layout | None = None) -> Pairs:
     return sources
 
 
-def lay_out(graph: jraph.GraphsTuple | Network, kind: str = "buckets") -> Layout:
+def lay_out(graph: jraph.GraphsTuple | Network, kind: str = "auto") -> Layout:
     """Groups a fixed graph's edges by relation, on the host, for the argument `layout`.
 
     Each distinct (sender, relation) is then multiplied once. The result's shapes depend on the
-    graph, so each graph compiles anew: for graphs that change, pass no layout.
+    graph, so each graph compiles anew: for graphs that change, pass no layout. `kind` is a
+    value of `Config.layout`.
     """
+    if kind not in LAYOUTS:
+        raise InputError(f"Unknown layout {kind!r}. {suggestion(kind, LAYOUTS)}")
     graph = graph.graph if isinstance(graph, Network) else graph
     senders, relations = graph.senders, edge_relations(graph)
     if is_traced(senders, relations):
         raise InputError(
             "A layout is made on the host. Call `lay_out` outside `jit`, or pass none."
         )
-    return lay_out_pairs(np.asarray(senders), np.asarray(relations), kind)
+    return lay_out_pairs(np.asarray(senders), np.asarray(relations), best_layout(kind))
 
 
 def lay_out_network(network: Network, kind: str) -> Layout:

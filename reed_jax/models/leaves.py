@@ -1,17 +1,20 @@
 """Parameters: named leaves, each stored once, and the norms of the matrices they hold."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import flax.serialization
 import jax
 import jax.numpy as jnp
 import jraph
+import numpy as np
 from jax import Array
 
 Params = dict[str, Array]
+_PADDED_DRAW = 2**20  # numbers in a leaf, up to which its draw is padded to share a program
 
 
 @jax.tree_util.register_pytree_with_keys_class
@@ -110,8 +113,13 @@ def block_squares(array: Array) -> Array:
 
 
 def squared_norms(leaf: Leaf, weights: Weights, owners: Mapping[str, Array]) -> Array:
-    """Squared Frobenius norm of each of the leaf's matrices, unread rows included."""
+    """Squared Frobenius norm of each of the leaf's matrices, unread rows included.
+
+    A compact leaf that `owners` lacks has one row of each of its first matrices.
+    """
     squares = block_squares(weights.params[leaf.name])
+    if leaf.compact and leaf.name not in owners:
+        return jnp.pad(squares, (0, leaf.num_matrices - len(squares))) + weights.rest[leaf.name]
     if leaf.compact:
         read = jraph.segment_sum(squares, owners[leaf.name], leaf.num_matrices)
         return read + weights.rest[leaf.name]
@@ -122,9 +130,54 @@ def init_leaf(key: Array, leaf: Leaf) -> Array:
     return leaf.mean + leaf.deviation * jax.random.normal(key, leaf.shape)
 
 
+def _unread_entries(leaf: Leaf, owners: Array) -> Array:
+    height, width = leaf.sides
+    return (height - jnp.bincount(owners, length=leaf.num_matrices)) * width
+
+
+def _chi_squared(key: Array, unread: Array) -> Array:
+    draws = jax.random.chisquare(key, jnp.maximum(unread, 1).astype(float))
+    return jnp.where(unread > 0, draws, 0.0)
+
+
 def init_rest(key: Array, leaf: Leaf, owners: Array) -> Array:
     """Draws the squared norm of the unread entries from its chi-squared law."""
-    height, width = leaf.sides
-    unread = (height - jnp.bincount(owners, length=leaf.num_matrices)) * width
-    draws = jax.random.chisquare(key, jnp.maximum(unread, 1).astype(float))
-    return jnp.where(unread > 0, leaf.deviation**2 * draws, 0.0)
+    return leaf.deviation**2 * _chi_squared(key, _unread_entries(leaf, owners))
+
+
+def _grouped(sizes: Mapping[int, int], together_up_to: int = 0) -> list[list[int]]:
+    """The keys of `sizes`, grouped by equal size. All the small ones form one group."""
+    groups: dict[int, list[int]] = {}
+    for index, size in sizes.items():
+        groups.setdefault(size if size > together_up_to else 0, []).append(index)
+    return list(groups.values())
+
+
+def init_leaves(
+    key: Array, leaves: Sequence[Leaf], owners: Mapping[str, Array]
+) -> tuple[Params, Params]:
+    """`init_leaf` and `init_rest` for each leaf, from the two halves of `fold_in(key, its index)`.
+
+    A draw compiles slowly, so leaves share one under `vmap`. With JAX's default generator a short
+    draw is the start of a long one, so small leaves of different sizes can share one too.
+    """
+    keys = jax.vmap(lambda index: jax.random.split(jax.random.fold_in(key, index)))(
+        jnp.arange(len(leaves))
+    )
+    is_default = "threefry2x32" in str(jax.random.key_impl(key))
+    can_pad = is_default and jax.threefry_partitionable.value
+    sizes = {index: math.prod(leaf.shape) for index, leaf in enumerate(leaves)}
+    params, rest = {}, {}
+    for group in _grouped(sizes, _PADDED_DRAW if can_pad else 0):
+        normal = functools.partial(jax.random.normal, shape=(max(sizes[i] for i in group),))
+        for index, draws in zip(group, jax.vmap(normal)(keys[np.array(group), 0]), strict=True):
+            leaf = leaves[index]
+            params[leaf.name] = leaf.mean + leaf.deviation * draws[: sizes[index]].reshape(
+                leaf.shape
+            )
+    for group in _grouped({i: leaf.num_matrices for i, leaf in enumerate(leaves) if leaf.compact}):
+        unread = jnp.stack([_unread_entries(leaves[i], owners[leaves[i].name]) for i in group])
+        squares = jax.vmap(_chi_squared)(keys[np.array(group), 1], unread)
+        for index, draws in zip(group, squares, strict=True):
+            rest[leaves[index].name] = leaves[index].deviation ** 2 * draws
+    return dict(sorted(params.items())), dict(sorted(rest.items()))

@@ -16,7 +16,7 @@ from reed_jax.models.aggregators import edge_weights
 from reed_jax.models.architecture import Architecture, Sizes, build_architecture, resolve
 from reed_jax.models.checks import check_shape, check_triples
 from reed_jax.models.graphs import Edges, add_inverses_and_self_loops, triples_to_graph
-from reed_jax.models.leaves import Weights, init_leaf, init_rest, stamped
+from reed_jax.models.leaves import Weights, init_leaves, stamped
 from reed_jax.models.methods import ENCODERS
 from reed_jax.models.ramp import Representations
 from reed_jax.models.weights import find_params, find_rest
@@ -118,12 +118,7 @@ def build_network(
 
 def init_weights(network: Network, key: Array) -> Weights:
     """Draws initial weights. As in the protocol, they are not yet normalized."""
-    params, rest = {}, {}
-    for index, leaf in enumerate(network.architecture.leaves):
-        read_key, rest_key = jax.random.split(jax.random.fold_in(key, index))
-        params[leaf.name] = init_leaf(read_key, leaf)
-        if leaf.compact:
-            rest[leaf.name] = init_rest(rest_key, leaf, network.owners[leaf.name])
+    params, rest = init_leaves(key, network.architecture.leaves, network.owners)
     return Weights(params, stamped(rest, network.architecture.stamp))
 
 

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from reed_jax.backends import QUICK_COMPILATION
 from reed_jax.models.checks import check_triples
 from reed_jax.models.decoders import Decoder, Encoded, End
 from reed_jax.models.forward import encode, for_decoder
@@ -22,17 +23,21 @@ _TRIPLE_CHUNK = 2**15
 _COMPLETION_CELLS = 2**22  # queries times entities
 
 
-@jax.jit
+@functools.partial(jax.jit, compiler_options=QUICK_COMPILATION)
 def _encode(network: Network, weights: Weights) -> Encoded:
     return for_decoder(network.architecture, encode(network, weights, chunk=EDGE_CHUNK))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=0, compiler_options=QUICK_COMPILATION)
 def _margins(decoder: Decoder, params: Params, encoded: Encoded, triples: Array) -> Array:
     return decoder.margins(params, encoded, Queries.of(triples))
 
 
-_completions = jax.jit(lambda decoder, *rest: decoder.completions(*rest), static_argnums=(0, 5))
+_completions = jax.jit(
+    lambda decoder, *rest: decoder.completions(*rest),
+    static_argnums=(0, 5),
+    compiler_options=QUICK_COMPILATION,
+)
 
 
 def _next_power_of_four(number: int) -> int:

@@ -13,15 +13,16 @@ from reed_jax import ops
 from reed_jax.models.decoders import Encoded, End, Semantic, Translational
 from reed_jax.models.family import Family
 from reed_jax.models.leaves import Params
+from reed_jax.models.matrices import Dense
 from reed_jax.models.norms import safe_sqrt
 from reed_jax.models.structured import Identity
 from reed_jax.ops import LazyRows, Pairs, Queries, take
-from reed_jax.ops.layouts import single_relation
+from reed_jax.ops.layouts import joined_ends, single_relation
 
 _OTHER_END: dict[End, End] = {"head": "tail", "tail": "head"}
 
 
-def _replaced(facts: Array, negatives: Array) -> tuple[Array, Array]:
+def replaced_entities(facts: Array, negatives: Array) -> tuple[Array, Array]:
     """Each negative's kept end, among the facts' heads and then tails, and its new entity."""
     new_head = negatives[..., 0] != facts[:, :1]
     kept = jnp.arange(len(facts))[:, None] + len(facts) * new_head
@@ -48,6 +49,30 @@ def _distances(tables: list[Array], slots: Array, entities: Array, ids: Array) -
 
 
 class LinearTranslational(Translational):
+    @property
+    def _has_free_matrices(self) -> bool:
+        """Whether Wbar_r and V_r are free and of one shape, and both scores have a Ubar_r."""
+        families = [family for side in self.sides for family in (side.head, side.tail)]
+        shapes = {leaf.shape for family in families for leaf in family.leaves}
+        is_dense = all(type(family) is Dense for family in families)
+        return is_dense and len(shapes) == 1 and all(side.translation for side in self.sides)
+
+    def margins(self, params: Params, encoded: Encoded, queries: Queries) -> Array:
+        """On tiles of one height, one product serves both ends of both scores: few kernels."""
+        ends = joined_ends(queries, self.num_relations) if self._has_free_matrices else None
+        if ends is None:
+            return super().margins(params, encoded, queries)
+        H, R = self.normalized(encoded)
+        of_heads = jnp.concatenate([side.head.factors(params, R) for side in self.sides], axis=2)
+        of_tails = jnp.concatenate([side.tail.factors(params, R) for side in self.sides], axis=2)
+        projected = self.sides[0].head.apply(jnp.concatenate([of_heads, of_tails]), H, ends)
+        shifts = [side.translation.own(params, R, R) for side in self.sides if side.translation]
+        only_heads = ((0, self.num_relations), (0, 0))
+        moved = projected.shifted(jnp.pad(jnp.hstack(shifts), only_heads), ends.relations)
+        heads, tails = moved.rows().reshape(2, len(queries.heads.entities), 2, -1)
+        distances = safe_sqrt(jnp.sum(jnp.square(heads - tails), axis=2))
+        return distances[:, 0] - distances[:, 1]
+
     def corrupted_margins(
         self, params: Params, encoded: Encoded, facts: Array, negatives: Array
     ) -> Array:
@@ -63,7 +88,7 @@ class LinearTranslational(Translational):
             from_tails = self.moved(j, params, encoded, tails, "tail").rows()
             return jnp.concatenate([from_heads, from_tails])
 
-        kept, new = _replaced(facts, negatives)
+        kept, new = replaced_entities(facts, negatives)
         false, true = _distances([both_ends(0), both_ends(1)], kept, encoded.entities, new)
         return (false - true).reshape(negatives.shape[:2])
 
@@ -140,7 +165,7 @@ class LinearSemantic(Semantic):
         heads, tails = Queries.of(facts)
         from_heads = self._difference(params, encoded, heads, "head").rows()
         from_tails = self._difference(params, encoded, tails, "tail").rows()
-        kept, new = _replaced(facts, negatives)
+        kept, new = replaced_entities(facts, negatives)
         projected = LazyRows(jnp.concatenate([from_heads, from_tails]), kept)
         return ops.dots(projected, LazyRows(encoded.entities, new)).reshape(negatives.shape[:2])
 

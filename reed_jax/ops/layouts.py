@@ -30,12 +30,16 @@ class Tiles(NamedTuple):
     relations: Array  # [tiles]
     entities: Array  # [tiles, height]
 
+    @property
+    def height(self) -> int:
+        return self.entities.shape[1]
+
 
 class Tiling(NamedTuple):
     """Where each of n pairs sits among some tiles."""
 
     groups: tuple[Tiles, ...]
-    slots: Array  # [n] row in the groups, flattened and joined
+    slots: Array | None  # [n] row in the groups, flattened and joined; None if they are in order
 
 
 @jax.tree_util.register_static
@@ -87,8 +91,33 @@ class Queries(NamedTuple):
 
 def single_relation(entities: Array, relation: Array) -> Pairs:
     """Pairs each of `entities` with one relation, as one tile."""
-    tiling = Tiling((Tiles(relation[None], entities[None]),), jnp.arange(len(entities)))
+    tiling = Tiling((Tiles(relation[None], entities[None]),), None)
     return Pairs(entities, jnp.full(len(entities), relation), tiling)
+
+
+def joined_ends(queries: Queries, num_relations: int) -> Pairs | None:
+    """The heads and then the tails as one list, with a tail's relation r as `num_relations + r`.
+
+    None unless both ends were laid out in tiles of one height.
+    """
+    heads, tails = queries
+    if not (isinstance(heads.tiling, Tiling) and isinstance(tails.tiling, Tiling)):
+        return None
+    if len(heads.tiling.groups) > 1 or len(tails.tiling.groups) > 1:
+        return None
+    (first,), head_slots = heads.tiling
+    (second,), tail_slots = tails.tiling
+    if head_slots is None or tail_slots is None or first.height != second.height:
+        return None
+    tiles = Tiles(
+        jnp.concatenate([first.relations, second.relations + num_relations]),
+        jnp.concatenate([first.entities, second.entities]),
+    )
+    return Pairs(
+        jnp.concatenate([heads.entities, tails.entities]),
+        jnp.concatenate([heads.relations, tails.relations + num_relations]),
+        Tiling((tiles,), jnp.concatenate([head_slots, tail_slots + first.entities.size])),
+    )
 
 
 def tile_height(num_pairs: int, num_relations: int) -> int:
@@ -97,12 +126,14 @@ def tile_height(num_pairs: int, num_relations: int) -> int:
     return min(_MAX_TILE_HEIGHT, 2 ** int(math.log2(ideal)))
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def pack(entities: Array, relations: Array, num_relations: int) -> Tiling:
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def pack(
+    entities: Array, relations: Array, num_relations: int, height: int | None = None
+) -> Tiling:
     """Packs traced pairs into tiles of one height. Shapes depend only on how many there are."""
     entities, relations = entities.astype(jnp.int32), relations.astype(jnp.int32)
     n = len(entities)
-    height = tile_height(n, num_relations)
+    height = height or tile_height(n, num_relations)
     capacity = min(n, n // height + num_relations)
     counts = jnp.bincount(relations, length=num_relations).astype(jnp.int32)
     padded_counts = (counts + height - 1) // height * height
@@ -161,11 +192,13 @@ def _on_device(ids: np.ndarray) -> Array:
     return jnp.asarray(np.asarray(ids, np.int32))
 
 
-def lay_out_pairs(entities: np.ndarray, relations: np.ndarray, layout: str) -> Pairs:
+def lay_out_pairs(
+    entities: np.ndarray, relations: np.ndarray, layout: str, height: int | None = None
+) -> Pairs:
     """Lays out a fixed list. Its shapes depend on the pairs, so a new list compiles anew.
 
     buckets: one tile for each relation, beside relations of like size. It pads least.
-    tiles: one height for all, and so one product. plain: no tiles.
+    tiles: one `height` for all, and so one product. plain: no tiles.
     """
     pairs = Pairs(_on_device(entities), _on_device(relations), Untiled())
     if layout == "plain" or not len(entities):
@@ -175,7 +208,7 @@ def lay_out_pairs(entities: np.ndarray, relations: np.ndarray, layout: str) -> P
     if layout == "buckets":
         heights = _bucket_heights(counts)
     else:
-        heights = np.full_like(counts, tile_height(len(distinct), len(present)))
+        heights = np.full_like(counts, height or tile_height(len(distinct), len(present)))
     groups, slots = _fill_tiles(distinct, present, counts, heights)
     tiles = tuple(Tiles(*map(_on_device, group)) for group in groups)
     return pairs._replace(tiling=Tiling(tiles, _on_device(slots[ranks])))
@@ -184,4 +217,6 @@ def lay_out_pairs(entities: np.ndarray, relations: np.ndarray, layout: str) -> P
 def lay_out_triples(triples: np.ndarray, layout: str) -> Queries:
     """Lays out triples [n, 3] that are scored again and again."""
     heads, relations, tails = triples.T
-    return Queries(lay_out_pairs(heads, relations, layout), lay_out_pairs(tails, relations, layout))
+    first = lay_out_pairs(heads, relations, layout)
+    height = first.tiling.groups[0].height if isinstance(first.tiling, Tiling) else None
+    return Queries(first, lay_out_pairs(tails, relations, layout, height))

@@ -15,7 +15,8 @@ class LazyRows(NamedTuple):
 
     table: Array
     slots: Array | None = None  # [n] each pair's row of the table; None if they are in order
-    relations: Array | None = None  # the relation of each row of the table, if it has just one
+    # If the table is cut into equal runs of rows, each under one relation: the relation of each.
+    relations: Array | None = None
 
     def rows(self) -> Array:
         return self.table if self.slots is None else take(self.table, self.slots)
@@ -25,6 +26,8 @@ class LazyRows(NamedTuple):
 
     def shifted(self, shifts: Array, relations: Array) -> "LazyRows":
         """Adds shifts[r] to each pair's row. `relations` is the pairs' own, [n]."""
-        if self.relations is None:
+        if self.relations is None or not len(self.table):
             return LazyRows(self.rows() + take(shifts, relations))
-        return self._replace(table=self.table + take(shifts, self.relations))
+        runs = self.table.reshape(len(self.relations), -1, self.table.shape[1])
+        shifted = runs + take(shifts, self.relations)[:, None]
+        return self._replace(table=shifted.reshape(self.table.shape))

@@ -18,11 +18,44 @@ from reed_jax.ops.plain import EdgeList, Multiply, Send
 from reed_jax.ops.rows import LazyRows, take
 
 
-def _take_each(table: Array, groups: list[Array]) -> list[Array]:
-    """`take` for each group of ids, as one gather, whose gradient is one scatter."""
-    rows = take(table, jnp.concatenate([ids.ravel() for ids in groups]))
+def _split(rows: Array, groups: list[Array]) -> list[Array]:
     parts = jnp.split(rows, np.cumsum([ids.size for ids in groups[:-1]], dtype=int))
-    return [x.reshape(ids.shape + table.shape[1:]) for x, ids in zip(parts, groups, strict=True)]
+    return [x.reshape(ids.shape + rows.shape[1:]) for x, ids in zip(parts, groups, strict=True)]
+
+
+def _joined(groups: list[Array]) -> Array:
+    return jnp.concatenate([ids.ravel() for ids in groups])
+
+
+# These two gather each group straight from the table. Their tangents are written so that, when JAX
+# transposes them, the gradient passes over the table once and not once for each group.
+@jax.custom_jvp
+def _take_each(table: Array, groups: list[Array]) -> list[Array]:
+    return [take(table, ids) for ids in groups]
+
+
+@_take_each.defjvp
+def _take_each_jvp(primals: Any, tangents: Any) -> tuple[list[Array], list[Array]]:
+    table, groups = primals
+    return _take_each(table, groups), _split(take(tangents[0], _joined(groups)), groups)
+
+
+@jax.custom_jvp
+def _take_each_once(table: Array, groups: list[Array]) -> list[Array]:
+    """`_take_each` for ids that never repeat. Its gradient is a gather, not a scatter."""
+    return [take(table, ids) for ids in groups]
+
+
+@_take_each_once.defjvp
+def _take_each_once_jvp(primals: Any, tangents: Any) -> tuple[list[Array], list[Array]]:
+    table, groups = primals
+    ids = _joined(groups)
+    count = len(ids)
+    # A row that no id names goes to a spare place at the end.
+    places = jnp.full(len(table), count).at[ids].set(jnp.arange(count))
+    rows = jnp.zeros_like(tangents[0], shape=(count + 1, *table.shape[1:]))
+    rows = rows.at[places].add(tangents[0], mode="promise_in_bounds")
+    return _take_each_once(table, groups), _split(rows, [*groups, jnp.zeros(1)])[:-1]
 
 
 def project(multiply: Multiply, factors: Any, rows: Array, pairs: Pairs) -> LazyRows:
@@ -32,12 +65,16 @@ def project(multiply: Multiply, factors: Any, rows: Array, pairs: Pairs) -> Lazy
         return plain.project(multiply, factors, rows, pairs)
     groups, slots = pairs.tiling or pack(pairs.entities, pairs.relations, len(arrays[0]))
     inputs = _take_each(rows, [tiles.entities for tiles in groups])
-    pieces = [_take_each(array, [tiles.relations for tiles in groups]) for array in arrays]
+    # Tiles of several heights are buckets, which give each relation one tile.
+    take_factors = _take_each_once if len(groups) > 1 else _take_each
+    pieces = [take_factors(array, [tiles.relations for tiles in groups]) for array in arrays]
     products = []
     for tile_rows, *tile_factors in zip(inputs, *pieces, strict=True):
         product = jax.vmap(multiply)(jax.tree.unflatten(structure, tile_factors), tile_rows)
         products.append(jax.lax.collapse(product, 0, 2))
-    owners = [jnp.repeat(tiles.relations, tiles.entities.shape[1]) for tiles in groups]
+    if len(groups) == 1:
+        return LazyRows(products[0], slots, groups[0].relations)
+    owners = [jnp.repeat(tiles.relations, tiles.height) for tiles in groups]
     return LazyRows(jnp.concatenate(products), slots, jnp.concatenate(owners))
 
 

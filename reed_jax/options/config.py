@@ -12,6 +12,7 @@ DECODER_NAMES = [
     *("sm", "rescal", "distmult", "hole", "complex", "analogy", "simple", "quate"),
 ]
 AGGREGATORS = ("sum", "mean", "relation-mean", "symmetric")
+LAYOUTS = ("auto", "buckets", "tiles", "plain")
 ACTIVATIONS = ("identity", "relu", "leaky-relu", "tanh", "elu")
 
 
@@ -96,7 +97,9 @@ class Config(Options):
     )
     norm: float = option(15.0, "The Frobenius norm, s.", above=0)
     products: str = option(
-        "float32", "Precision of matrix products in training.", choices=("float32", "bfloat16")
+        "float32",
+        "Precision of matrix products in training; native is the device's own.",
+        choices=("float32", "tensorfloat32", "bfloat16", "native"),
     )
     seed: int = option(0, "Sets initial weights and batch order.", at_least=0, below=2**31)
 
@@ -115,6 +118,19 @@ class Config(Options):
         choices=("zero", "fitted"),
     )
 
+    # How the work is done.
+    layout: str = option(
+        "auto",
+        "How pairs are grouped for matrix products; it changes only the speed and the rounding. "
+        "auto: buckets on a CPU, and tiles on a GPU or TPU.",
+        choices=LAYOUTS,
+    )
+    updates: str = option(
+        "all",
+        "The rows of the entity table that a step changes: all, or those that its batch touches.",
+        choices=("all", "touched"),
+    )
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.loss == "one-vs-all" and self.negatives:
@@ -127,6 +143,22 @@ class Config(Options):
                 "--neighbours encodes only a batch's entities, but --loss one-vs-all and "
                 "--bound-penalty need them all. Use --neighbours 0, or drop those options."
             )
+
+    @property
+    def reads_every_entity(self) -> str | None:
+        """Why `updates="touched"` would not apply, or None if it would."""
+        reasons = {
+            "layers without --neighbours pass messages over the whole graph": (
+                self.layers and not self.neighbours
+            ),
+            "--loss one-vs-all scores every entity": self.loss == "one-vs-all",
+            "--bound-penalty reads every row": self.bound_penalty,
+            f"--normalization {self.normalization} scales every row": self.normalization != "none",
+            f"--inputs {self.inputs} trains no table of entities": (
+                self.inputs in ("one-hot", "features")
+            ),
+        }
+        return next((reason for reason, applies in reasons.items() if applies), None)
 
     @property
     def contrasts(self) -> bool:

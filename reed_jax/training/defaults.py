@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from reed_jax.backends import with_supported_products
 from reed_jax.data.known_datasets import known_name
 from reed_jax.models.architecture import resolve
 from reed_jax.options.config import Config
@@ -18,6 +19,7 @@ class _Paper(NamedTuple):
 
 
 _MOST_RANKED = 20_000  # entities, for one-vs-all to be a default
+_LEAST_FOR_TOUCHED = 100_000  # entities, for a step to update only the rows that it touches
 _UMLS = _Paper(48, 0.75, (2e-4, 5e-4), (10, 12.5, 15))
 _OTHER = _Paper(64, 0.5, (5e-4, 5e-4), (10, 15, 20))
 _PAPER = {
@@ -27,6 +29,10 @@ _PAPER = {
     "fb15k237-sampled": _Paper(96, 0.5, (3e-4, 5e-4), (10, 15, 20)),
     "fb15k237-text": _Paper(96, 0.5, (2e-4, 5e-5), (10, 15, 20)),
 }
+
+
+def _completed(base: Config, options: Mapping[str, Any], has_features: bool) -> Config:
+    return with_supported_products(resolve(base.replace(**options), has_features=has_features))
 
 
 def paper_norms(dataset: Dataset) -> tuple[float, float, float]:
@@ -39,7 +45,7 @@ def paper_config(dataset: Dataset, **options: Any) -> Config:
     paper = _PAPER.get(known_name(dataset) or "", _OTHER)
     rate = paper.rates[options.get("decoder", "td") != "td"]
     base = Config(dim=paper.dim, margin=paper.margin, learning_rate=rate, norm=paper.norms[1])
-    return resolve(base.replace(**options), has_features=dataset.entity_features is not None)
+    return _completed(base, options, dataset.entity_features is not None)
 
 
 def practical_config(dataset: Dataset, **options: Any) -> Config:
@@ -67,13 +73,19 @@ def practical_config_for(
     has_features: bool,
 ) -> Config:
     """`practical_config`, from all that it reads of the data."""
-    asked = Config().replace(**{"layers": 2 if "encoder" in options else 0, **options})
+    layers = 2 if "encoder" in options else 0
+    asked = Config().replace(**{"layers": layers, **options})
     whole_graph = asked.layers and not asked.neighbours
-    # Each step passes over the whole graph or all the entities, so large data gets large batches.
+    normalization = "rescale" if "norm" in options else "none"
+    resolved = resolve(asked, has_features=has_features)
+    resolved = resolved.replace(normalization=options.get("normalization", normalization))
+    touches_few = num_entities >= _LEAST_FOR_TOUCHED and not resolved.reads_every_entity
+    updates = options.get("updates", "touched" if touches_few else "all")
+    # A step that passes over the whole graph or all the entities is worth taking on a large batch.
     if whole_graph:
         most: float = 8
     else:
-        most = math.inf if asked.neighbours else 256
+        most = math.inf if asked.neighbours or updates == "touched" else 256
     batches = options.get("batches", max(1, min(most, math.ceil(num_training / 2048))))
     epochs = min(400, max(10, math.ceil((1000 if whole_graph else 2000) / batches)))
     # At threshold zero, two translations can only cut a half-space. A softmax leaves it free.
@@ -90,7 +102,8 @@ def practical_config_for(
         sampler="mixed",
         dropout=0.2,
         weight_decay=min(0.3, 10 / batches),  # weights should last for some epochs
-        normalization="rescale" if "norm" in options else "none",
+        normalization=normalization,
+        updates=updates,
         learning_rate=0.005 if asked.layers else 0.02,
         schedule="cosine",
         batches=batches,
@@ -99,4 +112,4 @@ def practical_config_for(
         patience=8 if validates else 0,
         thresholds="fitted" if validates else "zero",
     )
-    return resolve(base.replace(**options), has_features=has_features)
+    return _completed(base, options, has_features)

@@ -11,6 +11,7 @@ import numpy as np
 import optax
 from jax import Array
 
+from reed_jax.backends import best_layout
 from reed_jax.bounds.tight import NoisePlan, noise_plan
 from reed_jax.errors import InputError
 from reed_jax.models.checks import check_triples
@@ -51,7 +52,9 @@ class StaticOptions:
     drops_out: bool
     decays: bool
     cubes: bool
+    updates_touched: bool
     overrides: Overrides
+    skips_inactive: bool = False  # whether the gradient is that of `training.active`
 
     @staticmethod
     def of(config: Config, overrides: Overrides | None = None) -> "StaticOptions":
@@ -66,6 +69,7 @@ class StaticOptions:
             drops_out=config.dropout > 0,
             decays=config.weight_decay > 0,
             cubes=config.cubic_penalty > 0,
+            updates_touched=config.updates == "touched",
             overrides=overrides or Overrides(),
         )
 
@@ -138,12 +142,13 @@ def training_arrays(
     arrays = TrainingArrays(
         network, *jax.device_put((np.asarray(train.triples, np.int32), train.labels))
     )
+    layout = best_layout(config.layout)
     if config.neighbours:
         arrays = arrays._replace(starts=edge_starts(network))
     else:
-        arrays = arrays._replace(layout=lay_out_network(network, "buckets"))
-        if config.batches == 1:
-            arrays = arrays._replace(queries=lay_out_triples(train.triples, "buckets"))
+        arrays = arrays._replace(layout=lay_out_network(network, layout))
+        if config.batches == 1 and config.updates == "all":
+            arrays = arrays._replace(queries=lay_out_triples(train.triples, layout))
     facts = train.positives
     if config.contrasts and len(facts):
         arrays = arrays._replace(facts=jax.device_put(np.asarray(facts, np.int32)))

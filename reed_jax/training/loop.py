@@ -11,15 +11,17 @@ import numpy as np
 import optax
 from jax import Array
 
+from reed_jax.backends import PRECISIONS
 from reed_jax.models.checks import check_shape
 from reed_jax.models.leaves import Params, Weights
-from reed_jax.models.network import init_weights
+from reed_jax.models.network import Network, init_weights
+from reed_jax.training import active
 from reed_jax.training.inputs import Batch, StaticOptions, TracedOptions, TrainingArrays
 from reed_jax.training.normalization import normalized
 from reed_jax.training.objective import batch_loss
+from reed_jax.training.touched import touched_loss
 
 MAX_STEPS = 100  # in one call of `run_steps`
-_PRECISIONS = {"float32": "highest", "bfloat16": "BF16_BF16_F32"}
 
 Objective = Callable[[Params, StaticOptions, TrainingArrays, TracedOptions, Batch, Array], Array]
 
@@ -59,14 +61,47 @@ def _optimizer(
 
 
 def init_state(
-    static: StaticOptions, arrays: TrainingArrays, traced: TracedOptions, weights: Weights | None
+    static: StaticOptions, network: Network, traced: TracedOptions, weights: Weights | None
 ) -> State:
     """Starts from `weights`, or from those that the seed draws."""
     if weights is None:
-        weights = init_weights(arrays.network, jax.random.fold_in(jax.random.key(traced.seed), 0))
+        weights = init_weights(network, jax.random.fold_in(jax.random.key(traced.seed), 0))
     # Copies, since each step gives up the buffers of its state.
     params, rest = jax.tree.map(lambda x: jnp.array(x, float), weights)
     return State(params, _optimizer(static, traced, 0).init(params), rest, jnp.zeros((), jnp.int32))
+
+
+def _descend(
+    static: StaticOptions,
+    arrays: TrainingArrays,
+    traced: TracedOptions,
+    state: State,
+    data_loss: Callable[[Params], Array],
+) -> tuple[State, Array]:
+    """One step of the optimizer on `data_loss` and the caller's penalty."""
+
+    def loss_at(params: Params) -> Array:
+        if static.overrides.penalty is None:
+            return data_loss(params)
+        penalty = static.overrides.penalty(arrays.network, Weights(params, state.rest))
+        check_shape("The result of `penalty`", jnp.asarray(penalty), (), "Return a number.")
+        return data_loss(params) + penalty
+
+    with jax.default_matmul_precision(PRECISIONS[static.products]):
+        if static.skips_inactive:
+            loss, grads = active.loss_and_gradient(state.params, arrays, traced)
+        else:
+            loss, grads = jax.value_and_grad(loss_at)(state.params)
+        # Optimizers that search along a line, or watch the loss, ask for the last three arguments.
+        updates, optimizer_state = _optimizer(static, traced, state.step).update(
+            grads, state.optimizer, state.params, value=loss, grad=grads, value_fn=loss_at
+        )
+    params: Any = optax.apply_updates(state.params, updates)
+    rest = state.rest
+    if static.decays:
+        shrink = 1 - _learning_rate(static, traced, state.step) * traced.weight_decay
+        rest = jax.tree.map(lambda squares: squares * shrink**2, rest)
+    return State(params, optimizer_state, rest, state.step + 1), loss
 
 
 def train_step(
@@ -79,27 +114,17 @@ def train_step(
 ) -> tuple[State, Array]:
     """One step of the optimizer, then weight normalization. Returns the loss before the step."""
     key = jax.random.fold_in(jax.random.fold_in(jax.random.key(traced.seed), 1), state.step)
+    if static.updates_touched:
+        touched, loss_of_rows = touched_loss(static, arrays, traced, batch, key)
+        part, loss = _descend(static, arrays, traced, touched.read(state), loss_of_rows)
+        return touched.write(state, part), loss
 
-    def loss_at(params: Params) -> Array:
-        with jax.default_matmul_precision(_PRECISIONS[static.products]):
-            loss = objective(params, static, arrays, traced, batch, key)
-            if static.overrides.penalty is not None:
-                penalty = static.overrides.penalty(arrays.network, Weights(params, state.rest))
-                check_shape("The result of `penalty`", jnp.asarray(penalty), (), "Return a number.")
-                loss += penalty
-        return loss
+    def data_loss(params: Params) -> Array:
+        return objective(params, static, arrays, traced, batch, key)
 
-    loss, grads = jax.value_and_grad(loss_at)(state.params)
-    # Optimizers that search along a line, or watch the loss, ask for the last three arguments.
-    updates, optimizer_state = _optimizer(static, traced, state.step).update(
-        grads, state.optimizer, state.params, value=loss, grad=grads, value_fn=loss_at
-    )
-    moved = Weights(optax.apply_updates(state.params, updates), state.rest)  # type: ignore[arg-type]
-    if static.decays:
-        shrink = 1 - _learning_rate(static, traced, state.step) * traced.weight_decay
-        moved = moved._replace(rest=jax.tree.map(lambda x: x * shrink**2, moved.rest))
-    params, rest = normalized(arrays.network, moved, static.normalization, traced.norm)
-    return State(params, optimizer_state, rest, state.step + 1), loss
+    state, loss = _descend(static, arrays, traced, state, data_loss)
+    params, rest = normalized(arrays.network, state.weights, static.normalization, traced.norm)
+    return state._replace(params=params, rest=rest), loss
 
 
 def run_steps(

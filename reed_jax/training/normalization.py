@@ -34,11 +34,13 @@ def normalized(network: Network, weights: Weights, mode: str, norm: Array | floa
     if mode == "none":
         return weights
     params, rest = {}, {}
+    stored = network.architecture.stored_leaf
+    owners = {stored.name: network.owners[stored.name]} if stored else {}
     for leaf in network.architecture.leaves:
-        scales = _scales(squared_norms(leaf, weights, network.owners), norm, mode)
+        scales = _scales(squared_norms(leaf, weights, owners), norm, mode)
         if leaf.compact:
             rest[leaf.name] = weights.rest[leaf.name] * scales**2
-            scales = scales[network.owners[leaf.name]]
+            scales = scales[owners[leaf.name]] if leaf == stored else scales[: leaf.shape[0]]
         along_first_axis = (-1,) + (1,) * (len(leaf.shape) - 1)
         params[leaf.name] = weights.params[leaf.name] * scales.reshape(along_first_axis)
     return Weights(params, stamped(rest, network.architecture.stamp))

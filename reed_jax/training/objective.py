@@ -15,7 +15,7 @@ from reed_jax.models.decoders import Decoder, Encoded
 from reed_jax.models.forward import Hook, all_representations, for_decoder
 from reed_jax.models.leaves import Params
 from reed_jax.models.losses import cross_entropy, hinge
-from reed_jax.models.ramp import Propagate
+from reed_jax.models.ramp import Propagate, Representations
 from reed_jax.training.inputs import Batch, StaticOptions, TracedOptions, TrainingArrays
 from reed_jax.training.negatives import corrupt
 from reed_jax.training.neighbours import encode_sampled
@@ -41,6 +41,10 @@ def _dropout(key: Array, rate: Array) -> Hook:
     return hook
 
 
+def dropout_hook(static: StaticOptions, traced: TracedOptions, key: Array) -> Hook | None:
+    return _dropout(key, traced.dropout) if static.drops_out else None
+
+
 def one_vs_all(decoder: Decoder, params: Params, encoded: Encoded, facts: Array) -> Array:
     """For each fact, the softmax cross-entropy of its tail and of its head among all entities."""
     heads, relations, tails = facts.T
@@ -62,18 +66,6 @@ def _cubes(decoder: Decoder, params: Params, encoded: Encoded, triples: Array) -
     )
     entities = of_blocks(encoded.entities)
     return entities[triples[:, 0]] + relations[triples[:, 1]] + entities[triples[:, 2]]
-
-
-def _positions(groups: list[Array]) -> list[Array]:
-    """Renumbers the entities of `groups` by their place among all the heads, then all the tails."""
-    total = sum(map(len, groups))
-    start = 0
-    result = []
-    for triples in groups:
-        rows = start + jnp.arange(len(triples), dtype=triples.dtype)
-        result.append(jnp.stack([rows, triples[:, 1], total + rows], axis=1))
-        start += len(triples)
-    return result
 
 
 class Examples(NamedTuple):
@@ -122,6 +114,54 @@ def triple_losses(
     return cross_entropy(margins, labels)
 
 
+def numbered_by_place(examples: Examples) -> tuple[Array, Examples]:
+    """All the heads and then all the tails, and the examples with their places there as ids.
+
+    Each end then has a row of its own, so a negative shares none with its fact.
+    """
+    negatives = jnp.zeros((0, 3), examples.triples.dtype)
+    if examples.negatives is not None:
+        negatives = examples.negatives.reshape(-1, 3)
+    heads, relations, tails = jnp.concatenate([examples.triples, negatives]).T
+    places = jnp.arange(len(heads), dtype=heads.dtype)
+    renumbered = jnp.stack([places, relations, len(heads) + places], axis=1)
+    triples, negatives = jnp.split(renumbered, [len(examples.triples)])
+    examples = examples._replace(triples=triples, facts=None)
+    if examples.negatives is not None:
+        examples = examples._replace(negatives=negatives.reshape(examples.negatives.shape))
+    return jnp.concatenate([heads, tails]), examples
+
+
+def decoder_loss(
+    params: Params,
+    static: StaticOptions,
+    arrays: TrainingArrays,
+    traced: TracedOptions,
+    examples: Examples,
+    final: Representations,
+) -> Array:
+    """The weighted sum of the examples' losses, whose entity ids are rows of `final`."""
+    decoder = arrays.network.architecture.decoder
+    encoded = for_decoder(arrays.network.architecture, final)
+    triples, labels, weights, facts, fact_weights, negatives = examples
+    margins = decoder.margins(params, encoded, arrays.queries or ops.Queries.of(triples))
+    each = triple_losses(static, traced, margins, labels)
+    if static.cubes:
+        each += traced.cubic_penalty * labels * _cubes(decoder, params, encoded, triples)
+    total = jnp.sum(each * weights)
+    if fact_weights is None:
+        return total
+    if negatives is None:
+        assert facts is not None
+        return total + jnp.sum(one_vs_all(decoder, params, encoded, facts) * fact_weights)
+    if facts is None:
+        margins = decoder.margins(params, encoded, ops.Queries.of(negatives.reshape(-1, 3)))
+    else:
+        margins = decoder.corrupted_margins(params, encoded, facts, negatives).ravel()
+    each = triple_losses(static, traced, margins, jnp.zeros(len(margins), bool))
+    return total + jnp.sum(each * fact_weights.ravel())
+
+
 def examples_loss(
     params: Params,
     static: StaticOptions,
@@ -131,44 +171,23 @@ def examples_loss(
     keys: Array,
     propagate: Propagate = ops.propagate,
 ) -> Array:
-    """The weighted sum of the examples' losses, and the penalties.
+    """Encodes the examples' entities, and returns their loss with the bound penalty.
 
     The first of two `keys` serves neighbour sampling or the bound penalty, and the second dropout.
     """
     network = arrays.network
-    decoder = network.architecture.decoder
-    triples, labels, weights, facts, fact_weights, negatives = examples
-    groups = [triples] if negatives is None else [triples, negatives.reshape(-1, 3)]
-    hook = _dropout(keys[1], traced.dropout) if static.drops_out else None
+    hook = dropout_hook(static, traced, keys[1])
     if arrays.starts is None:
         layers = all_representations(network, params, arrays.layout, hook=hook, propagate=propagate)
     else:
-        roots = jnp.concatenate([group[:, end] for end in (0, 2) for group in groups])
+        roots, examples = numbered_by_place(examples)
         sample = (arrays.starts, roots, static.neighbours)
         layers = [encode_sampled(keys[0], network, params, *sample, hook)]
-        groups = _positions(groups)
-    encoded = for_decoder(network.architecture, layers[-1])
-
-    def of_false(margins: Array) -> Array:
-        return triple_losses(static, traced, margins.ravel(), jnp.zeros(margins.size, bool))
-
-    margins = decoder.margins(params, encoded, arrays.queries or ops.Queries.of(groups[0]))
-    each = triple_losses(static, traced, margins, labels)
-    if static.cubes:
-        each += traced.cubic_penalty * labels * _cubes(decoder, params, encoded, groups[0])
-    total = jnp.sum(each * weights)
-    if facts is not None and fact_weights is not None:
-        if negatives is None:
-            each = one_vs_all(decoder, params, encoded, facts)
-        elif arrays.starts is None:
-            each = of_false(decoder.corrupted_margins(params, encoded, facts, negatives))
-        else:  # each end of a negative has a sampled neighbourhood of its own
-            each = of_false(decoder.margins(params, encoded, ops.Queries.of(groups[1])))
-        total += jnp.sum(each * fact_weights.ravel())
-    if arrays.noise is not None:
-        log_gap = log_gap_estimate(keys[0], network, params, arrays.noise, layers)
-        total += traced.bound_penalty * log_gap
-    return total
+    total = decoder_loss(params, static, arrays, traced, examples, layers[-1])
+    if arrays.noise is None:
+        return total
+    log_gap = log_gap_estimate(keys[0], network, params, arrays.noise, layers)
+    return total + traced.bound_penalty * log_gap
 
 
 def batch_loss(

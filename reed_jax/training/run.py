@@ -1,7 +1,9 @@
 """One training run on the host: it feeds the compiled loop, checks it and stops it."""
 
 import dataclasses
+import functools
 import itertools
+import os
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -12,14 +14,19 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from reed_jax.backends import QUICK_COMPILATION, current_device
 from reed_jax.errors import DivergedError
 from reed_jax.evaluation.thresholds import fit_thresholds
+from reed_jax.models.architecture import Architecture
 from reed_jax.models.leaves import Weights
 from reed_jax.models.model import History, Model, Thresholds
 from reed_jax.models.network import find_weights
 from reed_jax.models.scorer import Scorer
+from reed_jax.options.config import Config
+from reed_jax.precision import host_device
 from reed_jax.records import Labelled
-from reed_jax.training.cost import check_memory
+from reed_jax.training import active
+from reed_jax.training.cost import check_memory, estimate_cost
 from reed_jax.training.inputs import (
     Overrides,
     StaticOptions,
@@ -41,10 +48,25 @@ from reed_jax.training.placement import placed
 from reed_jax.training.untrained import Untrained
 from reed_jax.training.validation import check_validation, validation_metric
 
-_COMPILING = threading.Lock()  # so that threads which need one program compile it once
+_WORTH_AUTOTUNING = 20_000  # seconds on two CPU cores, which are about three minutes on an H100
 
 _initial_state = jax.jit(init_state, static_argnums=0)
 _copied = jax.jit(lambda tree: jax.tree.map(jnp.copy, tree))
+
+
+@functools.lru_cache(maxsize=64)
+def _compiling(architecture: Architecture) -> threading.Lock:
+    """A lock, so that threads which need one program compile it once."""
+    return threading.Lock()
+
+
+def _static_options(
+    config: Config, overrides: Overrides, objective: Objective, num_triples: int
+) -> StaticOptions:
+    """The gradient may skip inactive triples only if the loss is the one that `config` names."""
+    is_configured_loss = objective is batch_loss and not (overrides.loss or overrides.penalty)
+    skips_inactive = is_configured_loss and active.pays(config, num_triples)
+    return dataclasses.replace(StaticOptions.of(config, overrides), skips_inactive=skips_inactive)
 
 
 class Run:
@@ -75,7 +97,7 @@ class Run:
         self._valid = Labelled.empty() if valid is None else valid
         check_validation(config, self._valid)
         check_memory(network, config, train, self.num_devices)
-        self.static = StaticOptions.of(config, overrides)
+        self.static = _static_options(config, overrides or Overrides(), objective, train.size)
         self.traced = TracedOptions.of(config)
         self.objective = objective
         arrays = training_arrays(network, config, train, pool)._replace(extra=extra)
@@ -95,7 +117,14 @@ class Run:
     def _start(
         self, arrays: TrainingArrays, weights: Weights | None
     ) -> tuple[TrainingArrays, State]:
-        return arrays, _initial_state(self.static, arrays, self.traced, weights)
+        """Draws on the host, where a generator compiles several times faster than on a chip."""
+        host = host_device()
+        arguments = (arrays.network, self.traced, weights)
+        if host == current_device():
+            return arrays, _initial_state(self.static, *arguments)
+        with jax.default_device(host):
+            state = _initial_state(self.static, *jax.device_get(arguments))
+        return arrays, jax.device_put(jax.device_get(state))
 
     def _whole(self, tree: Any) -> Any:
         """Part of the state, as arrays that this process can read."""
@@ -126,9 +155,17 @@ class Run:
         count = min(MAX_STEPS, self.steps - self.step, *pauses)
         return next_batches(self._stream, count), np.int32(count)
 
+    def compiler_options(self, runs: int = 1) -> dict[str, Any] | None:
+        """Autotuning for a GPU is left to jobs that are long enough to gain from it."""
+        if current_device().platform != "gpu" or "autotune" in os.environ.get("XLA_FLAGS", ""):
+            return None
+        seconds = runs * estimate_cost(self.untrained.network, self.config, self._train).seconds
+        return QUICK_COMPILATION if seconds < _WORTH_AUTOTUNING else None
+
     def compile(self, *arguments: Any) -> Callable[..., tuple[State, jax.Array]]:
-        with _COMPILING:
-            return compiled_steps.lower(self.static, self.objective, *arguments).compile()
+        with _compiling(self.untrained.network.architecture):
+            lowered = compiled_steps.lower(self.static, self.objective, *arguments)
+            return lowered.compile(self.compiler_options())
 
     def advance(self, pause_every: int | None = None) -> None:
         batches, count = self.next_work(pause_every)

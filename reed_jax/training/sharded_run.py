@@ -1,5 +1,6 @@
 """A run whose model is sharded over several devices."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from reed_jax.errors import InputError
 from reed_jax.models.leaves import Weights
+from reed_jax.precision import host_device
 from reed_jax.records import Labelled
 from reed_jax.training.inputs import Overrides, TrainingArrays
 from reed_jax.training.loop import State, init_state, run_steps
@@ -16,6 +18,12 @@ from reed_jax.training.placement import to_host
 from reed_jax.training.run import Run
 from reed_jax.training.sharding import AXIS, ShardedLoss, shard_arrays, state_shardings
 from reed_jax.training.untrained import Untrained
+
+
+def sharded_steps(shardings: Any, mesh: Mesh) -> Any:
+    """`run_steps` under `jit`, leaving the state with these `shardings`."""
+    results = (shardings, NamedSharding(mesh, PartitionSpec()))
+    return jax.jit(run_steps, static_argnums=(0, 1), donate_argnums=4, out_shardings=results)
 
 
 class ShardedRun(Run):
@@ -52,16 +60,16 @@ class ShardedRun(Run):
     def _start(
         self, arrays: TrainingArrays, weights: Weights | None
     ) -> tuple[TrainingArrays, State]:
-        arguments = (shard_arrays(arrays, self._mesh), self.traced, jax.device_get(weights))
-        shapes = jax.eval_shape(lambda *xs: init_state(self.static, *xs), *arguments)
-        self._shardings = state_shardings(shapes, self._mesh)
-        start = jax.jit(init_state, static_argnums=0, out_shardings=self._shardings)
-        return arguments[0], start(self.static, *arguments)
+        host_device()  # without one, fails now and not after training
+        arrays = shard_arrays(arrays, self._mesh)
+        arguments = (arrays.network, self.traced, jax.device_get(weights))
+        start = functools.partial(init_state, self.static)
+        self._shardings = state_shardings(jax.eval_shape(start, *arguments), self._mesh)
+        return arrays, jax.jit(start, out_shardings=self._shardings)(*arguments)
 
     def _whole(self, tree: Any) -> Any:
         return jax.tree.map(jax.numpy.asarray, to_host(tree))
 
     def compile(self, *arguments: Any) -> Callable[..., tuple[State, jax.Array]]:
-        results = (self._shardings, NamedSharding(self._mesh, PartitionSpec()))
-        steps = jax.jit(run_steps, static_argnums=(0, 1), donate_argnums=4, out_shardings=results)
-        return steps.lower(self.static, self.objective, *arguments).compile()
+        steps = sharded_steps(self._shardings, self._mesh)
+        return steps.lower(self.static, self.objective, *arguments).compile(self.compiler_options())

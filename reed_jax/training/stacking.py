@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import time
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -35,7 +36,7 @@ def stack_key(config: Config) -> Hashable:
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=6)
-def _stacked_steps(
+def stacked_steps(
     static: StaticOptions, mesh: Mesh, arrays: TrainingArrays, count: Any, *each: Any
 ) -> Any:
     """`run_steps` for each (edge weights, hyperparameters, state, batches) along the first axis."""
@@ -48,6 +49,8 @@ def _stacked_steps(
         arrays = arrays._replace(network=arrays.network.replace(graph=graph))
         return run_steps(static, batch_loss, arrays, traced, state, batches, count)
 
+    # Under `vmap` every branch of a condition is taken, so skipping would only add work.
+    static = dataclasses.replace(static, skips_inactive=False)
     whole, split = PartitionSpec(), PartitionSpec("runs")
     local = jax.vmap(one, (None, None, 0, 0, 0, 0))
     specs = (whole, whole, split, split, split, split)
@@ -75,7 +78,8 @@ def _advance_together(
         batches, counts = zip(*(run.next_work() for run in runs), strict=True)
         arguments = (arrays, placed(counts[0], whole), *settings, states, stacked(list(batches)))
         if compiled is None:
-            compiled = _stacked_steps.lower(first.static, mesh, *arguments).compile()
+            lowered = stacked_steps.lower(first.static, mesh, *arguments)
+            compiled = lowered.compile(first.compiler_options(len(runs)))
             compile_seconds, start = time.perf_counter() - start, time.perf_counter()
         states, losses = compiled(*arguments)
         for index, (run, own) in enumerate(zip(runs, to_host(losses), strict=False)):
@@ -87,7 +91,7 @@ def _advance_together(
             progress(first.step, first.steps)
     states, seconds = to_host(states), time.perf_counter() - start
     for index, run in enumerate(runs):
-        run.state = jax.tree.map(lambda x, index=index: jax.numpy.asarray(x[index]), states)
+        run.state = jax.tree.map(lambda x, index=index: jax.device_put(x[index]), states)
         run.compile_seconds, run.train_seconds = compile_seconds / len(runs), seconds / len(runs)
     return failures
 
@@ -126,7 +130,7 @@ def train_many(
 
 def stacking_gain(dataset: Dataset, config: Config, height: int) -> float:
     """Measures how many times faster `height` runs are when stacked on one device than in turn."""
-    short = config.replace(epochs=-(-_PROBE_STEPS // config.batches), patience=0)
+    short = config.replace(epochs=math.ceil(_PROBE_STEPS / config.batches), patience=0)
 
     def seconds_each(height: int) -> float:
         times = []

@@ -17,7 +17,7 @@ from reed_jax.training.cost import Cost, check_memory, estimate_cost
 from reed_jax.training.inputs import Loss, Overrides, Penalty
 from reed_jax.training.run import Run
 from reed_jax.training.sharded_run import ShardedRun
-from reed_jax.training.untrained import Untrained
+from reed_jax.training.untrained import Untrained, updating_all
 
 
 def start_run(
@@ -33,8 +33,13 @@ def start_run(
     The bound penalty covers the unseen triples' scores, so it is shown them, without labels.
     Otherwise training knows nothing of the test triples.
     """
+    is_sharded = devices is not None and len(devices) > 1
+    if is_sharded:
+        config = updating_all(config, "the model is sharded")
+    if overrides is not None and (overrides.optimizer or overrides.penalty):
+        config = updating_all(config, "your optimizer or penalty may need them all")
     data = (Untrained.of(dataset, config), dataset.train, dataset.valid)
-    if devices is not None and len(devices) > 1:
+    if devices is not None and is_sharded:
         return ShardedRun(*data, devices, weights=weights, overrides=overrides)
     pool = np.unique(dataset.unseen.triples, axis=0) if config.bound_penalty else None
     return Run(*data, pool=pool, weights=weights, overrides=overrides)

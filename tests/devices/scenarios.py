@@ -81,7 +81,7 @@ def sharded_neighbourhoods():
 
 def lowers():
     from reed_jax.training.loop import run_steps
-    from reed_jax.training.stacking import _stacked_steps
+    from reed_jax.training.stacking import stacked_steps
 
     run = start_run(DATA, SAMPLED, jax.devices())
     arguments = (run.arrays, run.traced, run.state, *run.next_work())
@@ -93,7 +93,7 @@ def lowers():
     each = (run.arrays.network.graph.edges.weights, run.traced, run.state, batches)
     each = jax.tree.map(lambda x: np.stack([x] * 8), each)
     assert "while" in lowered(
-        lambda *xs: _stacked_steps(run.static, mesh, *xs), run.arrays, count, *each
+        lambda *xs: stacked_steps(run.static, mesh, *xs), run.arrays, count, *each
     )
 
 

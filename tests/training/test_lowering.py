@@ -50,7 +50,7 @@ def test_the_training_step_lowers(options):
         StaticOptions.of(config),
         TracedOptions.of(config),
     )
-    state = jax.eval_shape(lambda: init_state(static, arrays, traced, None))
+    state = jax.eval_shape(lambda: init_state(static, network, traced, None))
     batches = next_batches(batch_stream(DATA.train, config, 0), 1)
     text = lowered(
         functools.partial(run_steps, static, batch_loss), arrays, traced, state, batches, 1
