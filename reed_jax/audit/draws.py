@@ -11,7 +11,8 @@ import numpy as np
 
 from reed_jax.data.triple_sets import compacted, name_rows
 from reed_jax.errors import InputError
-from reed_jax.io.atomic import header, json_bytes, read_versioned, replace_file
+from reed_jax.io.atomic import write_file
+from reed_jax.io.versioned import header, json_bytes, read_versioned
 from reed_jax.options.data import ReadOptions
 from reed_jax.records import Labelled, Vocabulary, first_rows
 
@@ -65,7 +66,7 @@ class Draw:
     def write(self, path: Path) -> None:
         fields = {k: v for k, v in dataclasses.asdict(self).items() if k not in ("path", "rows")}
         rows = {"n": len(self.rows), "rows": self.rows}
-        replace_file(path, json_bytes(header("draw", FORMAT_VERSION) | fields | rows))
+        write_file(path, json_bytes(header("draw", FORMAT_VERSION) | fields | rows))
 
     @staticmethod
     def read(path: Path) -> "Draw":

@@ -7,7 +7,9 @@ import pandas as pd
 
 from reed_jax.audit.draws import Draw
 from reed_jax.certificates.records import Acceptance, Certificate
-from reed_jax.io.atomic import PathLike, header, json_bytes, staged_folder
+from reed_jax.io.atomic import staged_folder
+from reed_jax.io.ownership import PathLike
+from reed_jax.io.versioned import header, json_bytes
 from reed_jax.io.writing import write_table
 from reed_jax.saving.models import MODEL_FILES, Fitted, save_model
 

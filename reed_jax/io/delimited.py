@@ -2,12 +2,9 @@
 
 import collections
 import csv
-import io
 import itertools
 import re
 from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,42 +14,37 @@ from reed_jax.errors import InputError
 from reed_jax.io import limits
 from reed_jax.io.cells import Block, blocks_of
 from reed_jax.io.headers import names_a_triple
-from reed_jax.io.text import Text
+from reed_jax.io.text import Passage, numbered_lines
 from reed_jax.io.triple_table import TEXT, Reading
 from reed_jax.options.data import ReadOptions
 
 _DELIMITERS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 _NAMES = {character: name for name, character in _DELIMITERS.items()}
-_SAMPLE_LINES = 500
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 500, 2**16
 _QUOTED = r'"(?:[^"]|"")*+"'
 
 
-class _Dialect(NamedTuple):
-    delimiter: str
-    quotes: bool
-    padded: bool
-    # Quotes were asked for or are everywhere, so a cell that spans lines is meant to.
-    deliberate: bool
-
-
-def read_delimited(path: Path, reading: Reading, options: ReadOptions) -> Iterator[Block]:
+def read_delimited(
+    passages: list[Passage], reading: Reading, options: ReadOptions
+) -> Iterator[Block]:
     """Fills in `reading` at once, and returns the rows lazily."""
-    text = Text(path, reading, options.encoding, options.skip_lines)
-    filled = (line.rstrip("\r\n") for line in io.StringIO(text.start, newline="") if line.strip())
+    filled = (line.rstrip("\r\n") for _, line in numbered_lines(passages) if line.strip())
     sample = list(itertools.islice(filled, _SAMPLE_LINES))
     delimiter = _given_delimiter(options.delimiter) or _guess_delimiter(sample, reading)
     all_quoted = any(line.count(f'"{delimiter}"') >= 2 for line in sample)
     quotes = options.quotes
     if quotes is None:
-        quotes = _guess_quotes(text.quoted, delimiter, all_quoted, reading)
+        quotes = _guess_quotes(_from_first_quote(passages), delimiter, all_quoted, reading)
     padded = options.trim
     if padded is None:
         padded = not (quotes and all_quoted) and _is_padded(sample, delimiter)
         if padded:
             reading.notes.append("Removed the spaces that pad its cells; --no-trim keeps them.")
     reading.how |= {"delimiter": _NAMES.get(delimiter, delimiter), "quotes": quotes, "trim": padded}
-    dialect = _Dialect(delimiter, quotes, padded, all_quoted or bool(options.quotes))
-    return _quoted_blocks(text, dialect, reading) if quotes else _plain_blocks(text, delimiter)
+    if not quotes:
+        return _plain_blocks(passages, delimiter)
+    deliberate = all_quoted or bool(options.quotes)
+    return blocks_of(_quoted_rows(passages, delimiter, padded, deliberate, reading))
 
 
 def _given_delimiter(word: str | None) -> str | None:
@@ -99,13 +91,19 @@ def _guess_delimiter(sample: list[str], reading: Reading) -> str:
     return best
 
 
+def _from_first_quote(passages: list[Passage]) -> str:
+    """Some whole lines, from the first that holds a double quote."""
+    text = next((text for _, text in passages if '"' in text), "")
+    start = text.rfind("\n", 0, text.find('"')) + 1
+    return text[start : text.find("\n", start + _SAMPLE_CHARACTERS) + 1 or None]
+
+
 def _guess_quotes(sample: str, delimiter: str, all_quoted: bool, reading: Reading) -> bool:
     """CSV always has quoting. Other files have it if their quotes are well formed and needed."""
     if not sample or delimiter in ",;":
         return bool(sample)
     inside = rf"[^\r\n{re.escape(delimiter)}]"
     cell = re.compile(rf"(?<!{inside}){_QUOTED}(?!{inside})")
-    sample = sample[: sample.rfind("\n") + 1 or None] if len(sample) == Text.SAMPLE else sample
     quoted = cell.findall(sample)
     needs = re.compile(rf'[",;\r\n{re.escape(delimiter)}]')
     needed = all_quoted or any(needs.search(text[1:-1]) or text == '""' for text in quoted)
@@ -130,12 +128,13 @@ def _is_padded(sample: list[str], delimiter: str) -> bool:
     return around > 0.8 * len(rows) or max(before, after) > max(0.8 * len(rows), 1)
 
 
-def _plain_blocks(text: Text, delimiter: str) -> Iterator[Block]:
-    """Without quoting a line is a row, and Arrow can split a whole block at once."""
-    for first, block in text.blocks():
-        if "\r" in block:
-            block = block.replace("\r\n", "\n").replace("\r", "\n")
-        lines = pc.split_pattern(pa.array([block], TEXT), "\n").flatten()
+def _plain_blocks(passages: list[Passage], delimiter: str) -> Iterator[Block]:
+    """Without quoting a line is a row, and Arrow can split a whole passage at once."""
+    while passages:
+        first, text = passages.pop(0)  # so that the text is freed as its cells take its place
+        if "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
+        lines = pc.split_pattern(pa.array([text], TEXT), "\n").flatten()
         if delimiter == " ":
             cells = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
         else:
@@ -143,48 +142,37 @@ def _plain_blocks(text: Text, delimiter: str) -> Iterator[Block]:
         yield Block(cells, np.arange(first, first + len(lines)))
 
 
-def _quoted_blocks(text: Text, dialect: _Dialect, reading: Reading) -> Iterator[Block]:
-    blocks = blocks_of(_quoted_rows(text, dialect, reading))
-    while True:
-        # The limit on a cell is global, so it is changed only while a block is parsed.
-        usual = csv.field_size_limit(limits.MAX_LINE)
-        try:
-            block = next(blocks, None)
-        finally:
-            csv.field_size_limit(usual)
-        if block is None:
-            return
-        yield block
-
-
 def _quoted_rows(
-    text: Text, dialect: _Dialect, reading: Reading
+    passages: list[Passage], delimiter: str, padded: bool, deliberate: bool, reading: Reading
 ) -> Iterator[tuple[int, list[str]]]:
-    delimiter, lines = dialect.delimiter, text.lines()
-    if dialect.padded:  # csv allows spaces before an opening quote, but not after a closing one
+    """If quotes are not `deliberate`, two stray ones must not swallow the rows between them."""
+    first = line = passages[0].first_line if passages else 1
+    lines = (text for _, text in numbered_lines(passages))
+    if padded:  # csv allows spaces before an opening quote, but not after a closing one
         closing = re.compile(rf"({_QUOTED})(?: +(?=[\r\n{re.escape(delimiter)}]|$))?")
-        lines = (closing.sub(r"\1", line) for line in lines)
-    skip = dialect.padded or delimiter == " "
+        lines = (closing.sub(r"\1", text) for text in lines)
+    skip = padded or delimiter == " "
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=skip, strict=True)
-    line = text.skipped + 1
+    usual_limit = csv.field_size_limit(limits.MAX_LINE)
     try:
         for cells in reader:
-            end = text.skipped + reader.line_num
-            if end > line and not dialect.deliberate:
-                _check_span(cells, delimiter, end - line, reading.at(line))
+            breaks = first + reader.line_num - 1 - line
+            if breaks and not deliberate and _spans_rows(cells, delimiter, breaks):
+                raise InputError(
+                    f"{reading.at(line)}: a quoted cell runs over {breaks + 1} lines that look like"
+                    " rows. Give --no-quotes if quotes belong to the names, or --quotes if it is"
+                    " one cell."
+                )
             yield line, cells
-            line = end + 1
+            line += breaks + 1
     except csv.Error as error:
         raise InputError(
             f"{reading.at(line)}: a double quote is unmatched or misplaced ({error}). Correct it"
             " or, if quotes belong to the names, give --no-quotes."
         ) from error
+    finally:
+        csv.field_size_limit(usual_limit)
 
 
-def _check_span(cells: list[str], delimiter: str, breaks: int, place: str) -> None:
-    """Two stray quotes look like one long cell, and would swallow the rows between them."""
-    if "".join(cells).count(delimiter) >= max(len(cells) - 1, 2) * breaks:
-        raise InputError(
-            f"{place}: a quoted cell runs over {breaks + 1} lines that look like rows. Give"
-            " --no-quotes if quotes belong to the names, or --quotes if it is one cell."
-        )
+def _spans_rows(cells: list[str], delimiter: str, breaks: int) -> bool:
+    return "".join(cells).count(delimiter) >= max(len(cells) - 1, 2) * breaks

@@ -11,7 +11,7 @@ import numpy as np
 from reed_jax.errors import InputError
 from reed_jax.io.features import read_features
 from reed_jax.io.formats import read_file
-from reed_jax.io.text import Text
+from reed_jax.io.text import numbered_lines, read_text
 from reed_jax.io.triple_table import (
     FALSE,
     ROLES,
@@ -101,12 +101,13 @@ def _read_split(file: _SplitFile, options: ReadOptions) -> TripleTable:
 
 def _read_counted(path: Path, options: ReadOptions) -> TripleTable:
     """OpenKE's form: a count, then head, tail, relation."""
-    first = Text(path, Reading(str(path)), options.encoding).start.strip().splitlines()[:1]
-    if not first or not _NUMBER.fullmatch(first[0].strip()):
+    lines = numbered_lines(read_text(path, Reading(str(path)), options.encoding))
+    first = next((line.strip() for _, line in lines if line.strip()), "")
+    if not _NUMBER.fullmatch(first):
         raise InputError(f"{path}, line 1: OpenKE's layout starts with the number of triples.")
     layout = {"columns": options.columns or "head,tail,relation", "delimiter": "space"}
     table = read_file(path, options.replace(skip_lines=1, header=False, **layout))
-    _check_count(path, int(first[0]), len(table))
+    _check_count(path, int(first), len(table))
     return table
 
 
@@ -131,7 +132,7 @@ def _read_names(path: Path, options: ReadOptions) -> tuple[str, ...]:
     if not path.exists():
         raise InputError(f"{path} is missing. Triples of ids need it: lines of name, tab, id.")
     reading = Reading(str(path))
-    numbered = enumerate(Text(path, reading, options.encoding).lines(), 1)
+    numbered = numbered_lines(read_text(path, reading, options.encoding))
     lines = [(number, line.rstrip()) for number, line in numbered if line.strip()]
     if lines and _NUMBER.fullmatch(lines[0][1]):
         _check_count(path, int(lines.pop(0)[1]), len(lines))

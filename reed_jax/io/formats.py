@@ -1,6 +1,5 @@
 """Reads one file, or one table in memory, whatever its format."""
 
-import importlib.util
 import itertools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -10,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from reed_jax.errors import InputError
+from reed_jax.io import rdf
 from reed_jax.io.cells import blocks_of
 from reed_jax.io.delimited import read_delimited
 from reed_jax.io.frames import frame_blocks, has_names, parquet_blocks, row_blocks
 from reed_jax.io.headers import is_spelt_out, names_a_triple
 from reed_jax.io.parsing import read_cells
-from reed_jax.io.text import Text
+from reed_jax.io.text import read_text
 from reed_jax.io.triple_table import Reading, TripleTable
 from reed_jax.options.data import ReadOptions
 
@@ -44,27 +44,18 @@ def _format(path: Path) -> str:
 
 def read_file(path: Path, options: ReadOptions) -> TripleTable:
     reading = Reading(str(path), _format(path))
-    if reading.format == "text":
-        return read_cells(read_delimited(path, reading, options), reading, options)
     if reading.format == "parquet":
         return read_cells(parquet_blocks(path), reading, options.replace(header=True))
     if reading.format == "xlsx":
         from reed_jax.io.workbooks import workbook_blocks
 
         return read_cells(workbook_blocks(path, reading, options), reading, options)
-    return _read_rdf(path, reading, options)
-
-
-def _read_rdf(path: Path, reading: Reading, options: ReadOptions) -> TripleTable:
-    if importlib.util.find_spec("rdflib") is None:
-        raise InputError(f"Reading {path} needs rdflib. Run: pip install 'rdflib>=7'")
-    from reed_jax.io import rdf
-
-    rows = rdf.turtle_rows if reading.format == "turtle" else rdf.ntriples_rows
-    text = Text(path, reading, options.encoding, options.skip_lines)
+    passages = read_text(path, reading, options.encoding, options.skip_lines)
+    if reading.format == "text":
+        return read_cells(read_delimited(passages, reading, options), reading, options)
+    rows = rdf.turtle_rows if reading.format == "turtle" else rdf.line_rows
     fixed = ReadOptions(header=False, columns="head,relation,tail")
-    with rdf.verbatim_literals():
-        return read_cells(blocks_of(rows(text, reading)), reading, fixed)
+    return read_cells(blocks_of(rows(passages, reading)), reading, fixed)
 
 
 def read_memory(source: Any, options: ReadOptions) -> TripleTable:

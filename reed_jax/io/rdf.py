@@ -1,95 +1,84 @@
-"""Reads N-Triples and Turtle with rdflib, which the `rdf` extra installs.
+"""Reads N-Triples, N-Quads and Turtle.
 
-An IRI is named without its angle brackets. A literal keeps its quotes, language and type, so that
-it never merges with an IRI or another literal.
+An IRI is named without its angle brackets. A literal keeps its quotes, language and type as they
+were written, so that it never merges with an IRI or another literal.
 """
 
-import contextlib
-import logging
+import re
 from collections.abc import Iterator
 from typing import Any
 
-import rdflib
-from rdflib.plugins.parsers.ntriples import W3CNTriplesParser
+import pyoxigraph as ox
 
 from reed_jax.errors import InputError
-from reed_jax.io.text import Text
+from reed_jax.io.text import Passage, numbered_lines
 from reed_jax.io.triple_table import Reading
 
 Rows = Iterator[tuple[int, list[str]]]
+SYNTAXES = {
+    "n-triples": ox.RdfFormat.N_TRIPLES,
+    "n-quads": ox.RdfFormat.N_QUADS,
+    "turtle": ox.RdfFormat.TURTLE,
+}
+_STRING = "http://www.w3.org/2001/XMLSchema#string"
+# The parser would turn @en-GB into @en-gb and drop ^^xsd:string, so both pass it in disguise.
+_CAPITAL_TAG = re.compile(r"""@(?<=["']@)([a-z-]*[A-Z][A-Za-z0-9-]*)""")
+_STRING_TYPE = re.compile(r"""\^\^(?<=["']\^\^)\S{0,60}?[#:]string\b""")
+_DISGUISED_TAG = re.compile(r"@x-spelt-([0-9a-f]+)")
 
 
-@contextlib.contextmanager
-def verbatim_literals() -> Iterator[None]:
-    """Stops rdflib from rewriting "007"^^xsd:integer as "7", and from logging odd literals."""
-    logger = logging.getLogger("rdflib.term")
-    usual = rdflib.NORMALIZE_LITERALS, logger.disabled
-    rdflib.NORMALIZE_LITERALS, logger.disabled = False, True
-    try:
-        yield
-    finally:
-        rdflib.NORMALIZE_LITERALS, logger.disabled = usual
+def _parse(text: str, syntax: str) -> Iterator[ox.Quad]:
+    """Relative IRIs do not depend on where the file is."""
+    text = _CAPITAL_TAG.sub(lambda tag: f"@x-spelt-{tag[1].encode().hex()}", text)
+    text = _STRING_TYPE.sub(r"\g<0>-x-spelt", text)
+    return ox.parse(text, SYNTAXES[syntax], base_iri="file:///", lenient=True)
 
 
-class _Statements(rdflib.Graph):
-    """Receives a parser's statements in order, repeats included, in place of a store."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.rows: list[list[str]] = []
-        self.blanks: dict[Any, str] = {}
-
-    def add(self, triple: Any) -> Any:
-        self.rows.append([self._name(term) for term in triple])
-
-    def triple(self, *terms: Any) -> None:
-        self.add(terms)
-
-    def _name(self, term: Any) -> str:
-        if isinstance(term, rdflib.BNode):  # rdflib's own names for these are random
-            return self.blanks.setdefault(term, f"_:b{len(self.blanks) + 1}")
-        if not isinstance(term, rdflib.Literal):
-            return str(term)
-        kind = f"^^<{term.datatype}>" if term.datatype else ""
-        return f'"{term}"' + (f"@{term.language}" if term.language else kind)
+def _name(term: Any) -> str:
+    if isinstance(term, ox.NamedNode):
+        name = term.value
+    elif isinstance(term, ox.Literal) and (term.language or term.datatype.value == _STRING):
+        name = f'"{term.value}"' + str(term).rpartition('"')[2]
+    elif isinstance(term, ox.Literal):
+        name = f'"{term.value}"^^{term.datatype}'
+    else:
+        name = f"<<( {term} )>>" if isinstance(term, ox.Triple) else str(term)
+    if "x-spelt" in name:
+        name = _DISGUISED_TAG.sub(lambda tag: f"@{bytes.fromhex(tag[1]).decode()}", name)
+        name = name.replace("string-x-spelt", "string")
+    return name
 
 
-class _Labelled(dict[str, Any]):
-    """Has the N-Triples parser name each blank node by its label in the file."""
-
-    def get(self, key: str, default: Any = None) -> Any:
-        self.statements.blanks[rdflib.BNode(key)] = f"_:{key}"
-        return key
-
-    def __init__(self, statements: _Statements) -> None:
-        self.statements = statements
-
-
-def ntriples_rows(text: Text, reading: Reading) -> Rows:
-    statements: Any = _Statements()
-    parser = W3CNTriplesParser(statements, _Labelled(statements))
-    for number, line in enumerate(text.lines(), text.skipped + 1):
-        parser.line = line.rstrip("\r\n")
+def line_rows(passages: list[Passage], reading: Reading) -> Rows:
+    """N-Triples or N-Quads. A blank node is named by its label."""
+    for passage in passages:
+        lines = [n for n, line in numbered_lines([passage]) if line.lstrip()[:1] not in ("", "#")]
         try:
-            parser.parseline()
-        except (rdflib.exceptions.Error, ValueError) as error:
+            for line, quad in zip(lines, _parse(passage.text, reading.format), strict=True):
+                yield line, [_name(quad.subject), _name(quad.predicate), _name(quad.object)]
+        except (SyntaxError, ValueError) as error:
+            line = passage.first_line + (getattr(error, "lineno", None) or 1) - 1
             raise InputError(
-                f"{reading.at(number)}: {line.strip()[:200]!r} is not N-Triples. A line is"
-                " <head> <relation> <tail> and a full stop; Turtle needs the suffix .ttl."
+                f"{reading.at(line)} is not valid {SYNTAXES[reading.format]}. A line is <head>"
+                " <relation> <tail> and a full stop; Turtle needs the suffix .ttl, and N-Quads .nq."
             ) from error
-        if statements.rows:
-            yield number, statements.rows.pop()
 
 
-def turtle_rows(text: Text, reading: Reading) -> Rows:
-    """Rows are numbered by statement. Relative IRIs do not depend on where the file is."""
-    statements, document = _Statements(), "".join(text.lines())
+def turtle_rows(passages: list[Passage], reading: Reading) -> Rows:
+    """Rows are numbered by statement, and blank nodes as they appear, since some have no label."""
+    blanks: dict[ox.BlankNode, str] = {}
+
+    def name(term: Any) -> str:
+        if isinstance(term, ox.BlankNode):
+            return blanks.setdefault(term, f"_:b{len(blanks) + 1}")
+        return _name(term)
+
     try:
-        statements.parse(data=document, format="turtle", publicID="file:///")
-    except Exception as error:  # the parser signals bad input with many types
-        line = f", line {error.lines + 1 + text.skipped}" if hasattr(error, "lines") else ""
-        cause = getattr(error, "_why", "it ends too soon or is malformed")
+        for row, quad in enumerate(_parse("".join(p.text for p in passages), "turtle"), 1):
+            yield row, [name(quad.subject), name(quad.predicate), name(quad.object)]
+    except SyntaxError as error:
+        line = passages[0].first_line + (error.lineno or 1) - 1
+        cause = error.msg.partition(": ")[2]
         raise InputError(
-            f"{reading.source}{line}: not valid Turtle: {cause}. Correct it."
+            f"{reading.source}, line {line}: not valid Turtle: {cause}. Correct it."
         ) from error
-    return enumerate(statements.rows, 1)

@@ -1,156 +1,116 @@
-"""Turns a file into text: unpacks it, finds its encoding and holds it to the limits."""
+"""Turns a file into numbered lines of text, within the limits."""
 
 import bz2
-import codecs
-import contextlib
 import gzip
 import io
+import json
 import lzma
-import re
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
+
+import charset_normalizer
+from xopen import xopen
 
 from reed_jax.errors import InputError
 from reed_jax.io import limits
 from reed_jax.io.triple_table import Reading
 
-_PACKERS: dict[str, tuple[bytes, Callable[..., Any]]] = {
-    "gzip": (rb"\x1f\x8b", gzip.open),
-    "bzip2": (rb"BZh[1-9]1AY&SY", bz2.open),
-    "xz": (rb"\xfd7zXZ", lzma.open),
-}
-_MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-    "utf-8": (codecs.BOM_UTF8,),
-}
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_DECODED = re.compile("[^\x00-\x7f\udc80-\udcff]")
+_PACKERS = {gzip.GzipFile: "gzip", bz2.BZ2File: "bzip2", lzma.LZMAFile: "xz"}
 
 
-def count_lines(text: str) -> int:
+class Passage(NamedTuple):
+    """A run of whole lines."""
+
+    first_line: int
+    text: str
+
+
+def read_text(path: Path, reading: Reading, encoding: str | None, skip: int = 0) -> list[Passage]:
+    """The file after its first `skip` lines."""
+    content = _unpacked(path, reading)
+    reading.how["encoding"] = chosen = encoding or _encoding(content)
+    try:
+        text = io.TextIOWrapper(io.BytesIO(content), chosen, newline="")
+        passages = list(_passages(text, reading, skip))
+    except LookupError as error:
+        raise InputError(f"--encoding does not know {chosen!r}. Try utf-8 or cp1252.") from error
+    except UnicodeError as error:
+        raise _undecodable(content, chosen, reading) from error
+    if chosen == "cp1252" and not encoding:
+        if not content.decode(errors="ignore").isascii():  # some of it is UTF-8
+            raise _undecodable(content, "utf-8", reading)
+        reading.notes.append("Read as Windows-1252. If names look wrong, give --encoding.")
+    return passages
+
+
+def _undecodable(content: bytes, encoding: str, reading: Reading) -> InputError:
+    valid = content.decode(encoding, "replace").partition("\N{REPLACEMENT CHARACTER}")[0]
+    return InputError(
+        f"{reading.at(1 + _line_ends(valid))} is not valid {encoding}. Save the whole file as"
+        " UTF-8, or name its encoding with --encoding."
+    )
+
+
+def _line_ends(text: str) -> int:
     ends = text.count("\n")
     return ends + text.count("\r") - text.count("\r\n") if "\r" in text else ends
 
 
-class Text:
-    """A text file that has been checked from end to end, and can be read again in blocks."""
-
-    SAMPLE = 2**16
-
-    def __init__(self, path: Path, reading: Reading, encoding: str | None, skip: int = 0) -> None:
-        self._path, self._reading, self.skipped = path, reading, skip
-        self._opener: Callable[..., Any] | None = None
-        with path.open("rb") as file:
-            magic = file.read(10)
-        for name, (pattern, opener) in _PACKERS.items():
-            if re.match(pattern, magic):
-                self._opener, reading.how["compression"] = opener, name
-        marked = _checked_encoding(encoding) if encoding else self._marked_encoding()
-        self._encoding = marked or "utf-8"
-        self.start = ""  # the first lines that are not blank
-        self.quoted = ""  # some lines, from the first that holds a double quote
-        self._survey(may_guess=marked is None)
-        reading.how["encoding"] = self._encoding
-
-    @contextlib.contextmanager
-    def _bytes(self) -> Iterator[tuple[Any, Any]]:
-        """The file as it is stored, and unpacked."""
-        try:
-            with self._path.open("rb") as packed:
-                yield packed, self._opener(packed) if self._opener else packed
-        except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
-            raise InputError(f"{self._path} is damaged or cut short. Copy it again.") from error
-        except UnicodeError as error:
-            raise InputError(
-                f"{self._path} is not valid {self._encoding}. Name its encoding with --encoding."
-            ) from error
-
-    def _marked_encoding(self) -> str | None:
-        """By the byte-order mark or, for UTF-16 without one, by where the zero bytes are."""
-        with self._bytes() as (_, file):
-            start = file.read(4096)
-        for name, marks in _MARKS.items():
-            if start.startswith(marks):
-                return name
-        even, odd = start[::2].count(0), start[1::2].count(0)
-        if max(even, odd) > 4 * min(even, odd) + len(start) // 40:
-            return "utf-16-be" if even > odd else "utf-16-le"
-        return None
-
-    def blocks(self) -> Iterator[tuple[int, str]]:
-        """Runs of whole lines, each with the number of its first line.
-
-        A block is read up to the limit on a line and then completed, so only its last line can
-        be too long.
-        """
-        line = 1
-        with (
-            self._bytes() as (packed, file),
-            io.TextIOWrapper(file, self._encoding, "surrogateescape", newline="") as text,
-        ):
-            while block := text.read(limits.MAX_LINE):
-                begun = len(block) - 1 - max(block.rfind("\n"), block.rfind("\r"))
-                rest = text.readline(limits.MAX_LINE + 2)
-                if begun + len(rest.rstrip("\r\n")) > limits.MAX_LINE:
-                    raise InputError(
-                        f"{self._reading.at(line + count_lines(block))} is longer than the limit"
-                        f" of {limits.MAX_LINE:,} characters. Put each triple on its own line."
-                    )
-                # Files joined with `cat` have byte-order marks in the middle too.
-                block = (block + rest).removeprefix("\ufeff").replace("\n\ufeff", "\n")
-                if line <= self.skipped:
-                    lines = io.StringIO(block, newline="").readlines()
-                    count = min(self.skipped + 1 - line, len(lines))
-                    line, block = line + count, "".join(lines[count:])
-                yield line, block
-                line += count_lines(block)
-                if self._opener:
-                    limits.check_unpacked(self._path, file.tell(), packed.tell())
-
-    def lines(self) -> Iterator[str]:
-        for _, block in self.blocks():
-            yield from io.StringIO(block, newline="")
-
-    def _survey(self, may_guess: bool) -> None:
-        """Takes the samples, and falls back on Windows-1252 if nothing in the file is UTF-8."""
-        self.start = self.quoted = ""
-        bad_line, decoded = 0, False
-        for line, block in self.blocks():
-            if "\0" in block:
-                raise InputError(
-                    f"{self._reading.at(line + count_lines(block[: block.index(chr(0))]))} holds a"
-                    " zero byte, so this is not text. Save it as CSV, TSV, xlsx or Parquet."
-                )
-            if not block.isascii():
-                decoded = decoded or bool(_DECODED.search(block))
-                if not bad_line and (bad := _UNDECODED.search(block)):
-                    bad_line = line + count_lines(block[: bad.start()])
-            if not self.start.strip():
-                self.start = block
-            if not self.quoted and '"' in block:
-                self.quoted = block[block.rfind("\n", 0, block.index('"')) + 1 :][: self.SAMPLE]
-        if bad_line and may_guess and not decoded:
-            self._encoding = "cp1252"
-            self._reading.notes.append(
-                f"Line {bad_line} is not UTF-8, so the file was read as Windows-1252. If names look"
-                " wrong, give --encoding."
-            )
-            self._survey(may_guess=False)
-        elif bad_line:
-            raise InputError(
-                f"{self._reading.at(bad_line)} is not valid {self._encoding}. Save the whole file"
-                " as UTF-8, or name its encoding with --encoding."
-            )
+def numbered_lines(passages: Iterable[Passage]) -> Iterator[tuple[int, str]]:
+    for first_line, text in passages:
+        yield from enumerate(io.StringIO(text, newline=""), first_line)
 
 
-def _checked_encoding(name: str) -> str:
+def _unpacked(path: Path, reading: Reading) -> bytes:
+    packed = path.read_bytes()
+    content = io.BytesIO()
     try:
-        "a".encode(name)
-    except (LookupError, ValueError) as error:
-        raise InputError(
-            f"--encoding does not know {name!r}. Try utf-8, utf-16, cp1252 or shift_jis."
-        ) from error
-    return codecs.lookup(name).name
+        with xopen(source := io.BytesIO(packed), "rb", threads=0) as file:
+            if file is source:
+                return packed
+            kinds = (name for kind, name in _PACKERS.items() if isinstance(file, kind))
+            reading.how["compression"] = next(kinds, "zstd")
+            while content.write(file.read(2**20)):
+                limits.check_unpacked(path, content.tell(), len(packed))
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # each kind of compression has its own
+        raise InputError(f"{path} is damaged or cut short. Copy it again.") from error
+    return content.getvalue()
+
+
+def _encoding(content: bytes) -> str:
+    """The Unicode encoding that the first bytes show, or Windows-1252 if it is not valid UTF-8."""
+    unicode = json.detect_encoding(content)
+    if unicode != "utf-8":
+        return unicode.removesuffix("-sig")
+    # Names are not prose, so only validity may count, and not how natural a sample looks.
+    match = charset_normalizer.from_bytes(
+        content, steps=1, chunk_size=1, threshold=100, cp_isolation=["utf_8", "cp1252"]
+    ).best()
+    return "cp1252" if match and match.encoding == "cp1252" else unicode
+
+
+def _passages(text: io.TextIOWrapper, reading: Reading, skip: int) -> Iterator[Passage]:
+    """Each is read up to the limit on a line and then completed, so only its last can be long."""
+    line = 1
+    while line <= skip and text.readline():
+        line += 1
+    while start := text.read(limits.MAX_LINE):
+        begun = len(start) - 1 - max(start.rfind("\n"), start.rfind("\r"))
+        rest = text.readline(limits.MAX_LINE + 2)
+        if begun + len(rest.rstrip("\r\n")) > limits.MAX_LINE:
+            raise InputError(
+                f"{reading.at(line + _line_ends(start))} is longer than the limit"
+                f" of {limits.MAX_LINE:,} characters. Put each triple on its own line."
+            )
+        # Files joined with `cat` have byte-order marks in the middle too.
+        whole = (start + rest).removeprefix("\ufeff").replace("\n\ufeff", "\n")
+        if (zero := whole.find("\0")) >= 0:
+            raise InputError(
+                f"{reading.at(line + _line_ends(whole[:zero]))} holds a zero byte, so this is not"
+                " text. Save it as CSV, TSV, xlsx or Parquet, or give --encoding."
+            )
+        yield Passage(line, whole)
+        line += _line_ends(whole)

@@ -2,9 +2,7 @@
 
 import csv
 import functools
-import os
 import re
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,9 @@ from typing import Any
 import pandas as pd
 
 from reed_jax.errors import InputError
+from reed_jax.io.atomic import check_folder, staged_folder
 from reed_jax.io.cells import FORMULA
+from reed_jax.io.ownership import PathLike, as_path
 
 
 def _guarded(value: Any) -> Any:
@@ -52,40 +52,21 @@ _WRITERS: dict[str, Callable[[pd.DataFrame, Path], Any]] = {
 }
 
 
-def check_target(path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+def check_target(path: PathLike, *, overwrite: bool = False) -> Path:
     """Raises what `write_table` would about `path`, so that a caller can ask before long work."""
-    target = Path(os.path.expanduser(path))
-    if target.suffix.lower() not in _WRITERS or os.path.isdir(target):
+    target = as_path(path)
+    if target.suffix.lower() not in _WRITERS:
         raise InputError(f"Cannot write a table to {target}. Name a {', '.join(_WRITERS)} file.")
-    if os.path.lexists(target) and not overwrite:
-        raise InputError(f"{target} already exists. Choose another name, or give --overwrite.")
+    check_folder(target.parent, [target.name], overwrite=overwrite)
     return target
 
 
-def write_table(
-    frame: pd.DataFrame, path: str | os.PathLike[str], *, overwrite: bool = False
-) -> None:
+def write_table(frame: pd.DataFrame, path: PathLike, *, overwrite: bool = False) -> None:
     """Writes csv, tsv, xlsx or parquet, by suffix. The file appears whole or not at all.
 
     In csv and tsv, text that a spreadsheet would run as a formula gets an apostrophe before it,
     which `read_triples` takes off. Only xlsx keeps 007 from becoming 7 in a spreadsheet.
     """
     target = check_target(path, overwrite=overwrite)
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".writing-", dir=target.parent) as scratch:
-            draft = Path(scratch, target.name)
-            _WRITERS[target.suffix.lower()](frame, draft)
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())
-            _publish(draft, target, overwrite)
-    except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
-
-
-def _publish(draft: Path, target: Path, overwrite: bool) -> None:
-    """A link, unlike a rename, fails if a file has appeared there in the meantime."""
-    try:
-        os.link(draft, target)
-    except OSError:  # it exists, or the file system has no links
-        os.replace(draft, check_target(target, overwrite=overwrite))
+    with staged_folder(target.parent, [target.name], overwrite=overwrite) as draft:
+        _WRITERS[target.suffix.lower()](frame, draft / target.name)

@@ -14,7 +14,7 @@ import safetensors
 import safetensors.numpy
 
 from reed_jax.errors import InputError
-from reed_jax.io.atomic import replace_file
+from reed_jax.io.atomic import write_file
 from reed_jax.options.declare import flag
 from reed_jax.training.run import Run
 from reed_jax.version import __version__
@@ -101,7 +101,7 @@ class Checkpoints:
         arrays = {name: np.array(x, order="C") for name, x in self._run.snapshot().items()}
         identity = json.dumps(self._identity)
         notes = {"identity": identity, "sha256": _digest(arrays, identity)}
-        replace_file(self._path, safetensors.numpy.save(arrays, notes))
+        write_file(self._path, safetensors.numpy.save(arrays, notes))
         self._due = start + max(MIN_SECONDS, _WORK_PER_WRITE * (time.monotonic() - start))
 
     def remove(self) -> None:

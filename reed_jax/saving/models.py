@@ -11,14 +11,9 @@ import numpy as np
 import safetensors.numpy
 
 from reed_jax.errors import InputError
-from reed_jax.io.atomic import (
-    PathLike,
-    as_path,
-    header,
-    json_bytes,
-    read_versioned,
-    staged_folder,
-)
+from reed_jax.io.atomic import staged_folder
+from reed_jax.io.ownership import PathLike, as_path
+from reed_jax.io.versioned import header, json_bytes, read_versioned
 from reed_jax.models.leaves import Weights
 from reed_jax.models.model import History, Model, Thresholds, check_vocabulary
 from reed_jax.models.network import Network, build_network

@@ -21,7 +21,8 @@ from reed_jax.data.triple_sets import (
     read_ignoring_labels,
 )
 from reed_jax.errors import InputError
-from reed_jax.io.atomic import PathLike, as_path, check_folder
+from reed_jax.io.atomic import check_folder
+from reed_jax.io.ownership import PathLike, as_path
 from reed_jax.io.triple_table import UNLABELLED, TripleTable
 from reed_jax.judging.reed_learner import ReedLearner
 from reed_jax.models.model import Model

@@ -10,7 +10,7 @@ from reed_jax.data.triple_sets import labelled_rows
 from reed_jax.errors import InputError
 from reed_jax.evaluation.classification import baseline_verdicts, classification_metrics
 from reed_jax.evaluation.ranking import filtered_ranks, ranking_metrics
-from reed_jax.io.atomic import PathLike
+from reed_jax.io.ownership import PathLike
 from reed_jax.io.triple_table import TRUE, UNLABELLED, TripleTable
 from reed_jax.options.data import ReadOptions
 from reed_jax.options.verbs import EvaluateOptions, share_out

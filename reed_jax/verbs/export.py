@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from reed_jax.data.triple_sets import named
-from reed_jax.io.atomic import PathLike, staged_folder
+from reed_jax.io.atomic import staged_folder
+from reed_jax.io.ownership import PathLike
 from reed_jax.io.writing import write_table
 from reed_jax.models.model import Model
 from reed_jax.options.verbs import ExportOptions, share_out

@@ -10,7 +10,8 @@ import jax
 
 from reed_jax.data.datasets import load_dataset
 from reed_jax.errors import DivergedError, InputError
-from reed_jax.io.atomic import PathLike, check_folder
+from reed_jax.io.atomic import check_folder
+from reed_jax.io.ownership import PathLike
 from reed_jax.options.config import Config
 from reed_jax.options.data import ReadOptions, SplitOptions
 from reed_jax.options.verbs import share_out

@@ -9,7 +9,7 @@ import pandas as pd
 
 from reed_jax.data.triple_sets import ids_of, labels_in, name_rows, named, read_ignoring_labels
 from reed_jax.errors import InputError
-from reed_jax.io.atomic import PathLike
+from reed_jax.io.ownership import PathLike
 from reed_jax.io.triple_table import ROLES
 from reed_jax.options.data import ReadOptions
 from reed_jax.options.verbs import CompleteOptions, share_out

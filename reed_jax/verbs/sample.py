@@ -12,7 +12,7 @@ from reed_jax.audit.draws import Draw, Pool, graph_fingerprint, record_path
 from reed_jax.data.sources import read_source, source_name
 from reed_jax.data.triple_sets import joint_vocabulary, labelled_rows, read_ignoring_labels
 from reed_jax.errors import InputError
-from reed_jax.io.atomic import PathLike, as_path
+from reed_jax.io.ownership import PathLike, as_path
 from reed_jax.io.triple_table import ROLES, TRUE
 from reed_jax.io.writing import check_target, write_table
 from reed_jax.options.data import ReadOptions

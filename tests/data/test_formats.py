@@ -134,7 +134,6 @@ TURTLE = f"""@prefix : <urn:> .
 
 @pytest.mark.parametrize(("name", "content"), [("g.nt", NTRIPLES), ("g.ttl", TURTLE)])
 def test_rdf_keeps_order_repeats_and_literals(tmp_path, name, content):
-    pytest.importorskip("rdflib")
     assert rows_of(write(tmp_path, content, name)) == [
         ("urn:a", "urn:knows", "_:b1"),
         ("_:b1", "urn:name", '"Zoë B"@fr'),
