@@ -1,5 +1,7 @@
 """The look of the report's figures, and their files."""
 
+import io
+import math
 import pathlib
 from collections.abc import Sequence
 from typing import Any
@@ -9,10 +11,17 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from reed_jax.io import check_ours, write_file
+
 WIDTH = 7.0  # inches: the text width of a two-column paper
 # The palette of Okabe and Ito, which survives colour blindness. Markers survive grey print.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444", "#8C6D31")
 _MARKERS = "os^DvP<X>"
+# A figure of ours is Matplotlib's, at one of the two widths of `panels`: in pixels, and in points.
+_SIGNATURES = {
+    "png": rb"\x89PNG.{12}\0\0(\x05\x78|\x03\x48).{0,60}Matplotlib",
+    "pdf": rb"%PDF.{0,2000}/MediaBox\s\[\s0\s0\s(504|302\.4)\s",
+}
 STYLE: dict[Any, Any] = {
     "font.size": 8,
     "axes.titlesize": 8,
@@ -47,7 +56,7 @@ def look(index: int) -> dict[str, Any]:
 def panels(count: int, columns: int, height: float, **options: Any) -> tuple[Figure, list[Axes]]:
     """`count` panels in rows of at most `columns`, each row `height` inches high."""
     columns = min(columns, count)
-    rows, width = -(-count // columns), WIDTH if columns > 1 else 0.6 * WIDTH
+    rows, width = math.ceil(count / columns), WIDTH if columns > 1 else 0.6 * WIDTH
     figure = Figure(figsize=(width, rows * height + 0.4), dpi=200, layout="constrained")
     FigureCanvasAgg(figure)
     axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
@@ -92,6 +101,12 @@ def save(figure: Figure, stem: pathlib.Path) -> bytes:
     if engine := figure.get_layout_engine():
         engine.execute(figure)
     figure.set_layout_engine(None)
-    figure.savefig(f"{stem}.png")
-    figure.savefig(f"{stem}.pdf", metadata={"CreationDate": None})
-    return pathlib.Path(f"{stem}.png").read_bytes()
+    files = {}
+    for suffix, metadata in (("png", None), ("pdf", {"CreationDate": None})):
+        figure.savefig(content := io.BytesIO(), format=suffix, metadata=metadata)
+        files[suffix] = content.getvalue()
+    for suffix in files:
+        check_ours(pathlib.Path(f"{stem}.{suffix}"), _SIGNATURES[suffix])
+    for suffix in files:
+        write_file(pathlib.Path(f"{stem}.{suffix}"), files[suffix])
+    return files["png"]

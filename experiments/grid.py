@@ -7,6 +7,7 @@ import hashlib
 import itertools
 import json
 import logging
+import math
 import pathlib
 import re
 import tomllib
@@ -31,6 +32,8 @@ _OTHER_KEYS = {
     "needs_features": (bool, "true or false"),
 }
 _CONDITIONS = ("not_on", "needs_features")
+_MAX_DEPTH, _MAX_RUNS = 20, 100_000
+_STRING_OR_COMMENT = re.compile(r"""\"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'|#.*""")
 
 Grid = Mapping[str, Sequence[Any]]
 
@@ -138,13 +141,28 @@ def _checked_grids(tables: list[dict[str, Any]], path: pathlib.Path, text: str) 
     return list(grids)
 
 
+def _check_depth(text: str, path: pathlib.Path) -> None:
+    """The parser recurses into brackets, and takes quadratic time over a dotted key."""
+    code = _STRING_OR_COMMENT.sub("s", text)
+    steps = (1 if mark in "[{" else -1 for mark in re.findall(r"[][{}]", code))
+    brackets = max(itertools.accumulate(steps), default=0)
+    dots = max(key.count(".") for key in re.split(r"[=,\n]", code))
+    if max(brackets, dots) > _MAX_DEPTH:
+        raise InputError(
+            f"{path} nests deeper than the limit of {_MAX_DEPTH} levels. A grid needs only lists "
+            "of values; see docs/sweeps.md."
+        )
+
+
 def read_grids(path: pathlib.Path) -> list[Grid]:
     """Each [[grid]] table is a product of its lists. Keys above the first apply to them all."""
     try:
-        top = tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        _check_depth(text, path)
+        top = tomllib.loads(text)
     except OSError as error:
         raise InputError(f"Cannot read the grid {path}: {error.strerror}.") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}. See docs/sweeps.md.") from None
     if not top:
         _LOG.warning("%s sets no option, so only the flags and the defaults apply.", path)
@@ -183,6 +201,11 @@ def expand(
     jobs: dict[str, tuple[int, Job]] = {}
     for grid in filter(lambda grid: _applies(grid, dataset), grids):
         axes = {k: v for k, v in grid.items() if k not in (*_CONDITIONS, "seeds")}
+        size = math.prod(map(len, [*axes.values(), grid.get("seeds", _DEFAULT_SEEDS), certify]))
+        if size > _MAX_RUNS:
+            raise InputError(
+                f"A grid names {size:,} runs, past the limit of {_MAX_RUNS:,}. Shorten its lists."
+            )
         for place, seed in enumerate(grid.get("seeds", _DEFAULT_SEEDS)):
             for *values, options in itertools.product(*axes.values(), certify):
                 for config in _configs(dataset, dict(zip(axes, values, strict=True), seed=seed)):

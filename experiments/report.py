@@ -14,6 +14,7 @@ from experiments import drawing, figures, page
 from experiments.correlations import correlations
 from experiments.store import Store
 from experiments.studies import Study, studies
+from reed_jax.io import write_file
 from reed_jax.options import Parser, run_command
 
 _FIGURES = (
@@ -45,17 +46,16 @@ def write_report(folder: str | os.PathLike[str]) -> pathlib.Path:
             f"{store.folder} holds no runs. Name the --out folder of `python -m experiments.sweep`."
         )
     target, pictures = store.folder / "report.html", store.folder / "figures"
+    store.check_derived()
     with store.lock("report"):  # whoever draws last has read the most runs
         found = studies(store.write_results())
-        pictures.mkdir(exist_ok=True)
         sections = [_section(*each, pictures) for each in zip(found, _slugs(found), strict=True)]
         tables = [section.correlations for section in sections]
         table = pd.concat([each for each in tables if len(each)] or tables)
         reed_jax.write_table(table, store.folder / "correlations.csv", overwrite=True)
-        partial = target.with_suffix(".partial")
         text = page.render(sections, sorted(store.damaged))
-        partial.write_text(text, encoding="utf-8", errors="replace")
-        return partial.replace(target)
+        write_file(target, text.encode(errors="replace"))
+    return target
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -8,11 +8,11 @@ import pathlib
 from collections.abc import Iterator
 from typing import Any
 
-import filelock
 import pandas as pd
 
 import reed_jax
 from reed_jax import InputError
+from reed_jax.io import check_ours, file_lock, write_file
 
 FORMAT_VERSION = 1
 FIRST_COLUMNS = (
@@ -21,6 +21,13 @@ FIRST_COLUMNS = (
     *("unseen_error", "majority_error", "log10_order_term", "log10_margin_bound"),
     *("log10_tight_bound", "compile_seconds", "train_seconds"),
 )
+
+# How each file that is derived from the runs begins. Any other file of that name is someone else's.
+_DERIVED = {
+    "results.csv": rb"\W*" + rb"\W+".join(name.encode() for name in FIRST_COLUMNS[:10]),
+    "correlations.csv": rb"\W*dataset\W+decoder\W+factor\W+bound\W+error\W+tau\W",
+    "report.html": rb".{0,1000}<title>ReED sweep report</title>",
+}
 
 # "row" has the run's columns, "curve" its [epoch, loss] points, and "certificate" that record.
 Record = dict[str, Any]
@@ -45,13 +52,13 @@ class Store:
         self._runs = self.folder / "runs"
         self.damaged: set[str] = set()  # the names of the files that were unreadable when last read
 
+    def check_derived(self) -> None:
+        """Refuses a folder in which a table or the report would replace someone else's file."""
+        for name, signature in _DERIVED.items():
+            check_ours(self.folder / name, signature)
+
     def create(self) -> None:
-        for name in ("results.csv", "correlations.csv", "report.html"):
-            if (self.folder / name).exists() and not self._runs.exists():
-                raise InputError(
-                    f"{self.folder / name} is not from a sweep, and would be replaced. Move it, "
-                    "or choose another --out."
-                )
+        self.check_derived()
         try:
             self._runs.mkdir(parents=True, exist_ok=True)
             (self.folder / ".locks").mkdir(exist_ok=True)
@@ -60,9 +67,9 @@ class Store:
                 f"Cannot make the folder {self.folder}: {error.strerror}. Choose another --out."
             ) from None
 
-    def lock(self, name: str) -> filelock.BaseFileLock:
-        """The system releases it when its holder dies."""
-        return filelock.FileLock(self.folder / ".locks" / name)
+    def lock(self, name: str, *, wait: bool = True) -> contextlib.AbstractContextManager[bool]:
+        """Yields whether it was free. The system releases it when its holder dies."""
+        return file_lock(self.folder / ".locks" / name, wait=wait)
 
     def read(self, key: str) -> Record | None:
         path = self._runs / f"{key}.json"
@@ -71,7 +78,7 @@ class Store:
             version, _ = int(record["format_version"]), record["row"]["status"]
         except (FileNotFoundError, NotADirectoryError):
             return None
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, RecursionError):
             if path.name not in self.damaged:
                 logging.getLogger("reed_jax").warning("%s is damaged, so its run is missing.", path)
             self.damaged.add(path.name)
@@ -91,12 +98,8 @@ class Store:
 
     def write(self, key: str, record: Record) -> None:
         """Stores a run whose lock the caller holds."""
-        partial = self._runs / f"{key}.partial"
-        with partial.open("w", encoding="utf-8") as file:
-            json.dump({"format_version": FORMAT_VERSION, **record}, file)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self._runs / f"{key}.json")
+        content = json.dumps({"format_version": FORMAT_VERSION, **record})
+        write_file(self._runs / f"{key}.json", content.encode())
         self.write_results()
 
     def records(self) -> list[Record]:
@@ -112,6 +115,7 @@ class Store:
     def write_results(self) -> list[Record]:
         """Rewrites the table of every run, and returns those runs."""
         with self.lock("results"):
+            self.check_derived()
             records = self.records()
             reed_jax.write_table(as_table(records), self.folder / "results.csv", overwrite=True)
         return records
@@ -120,9 +124,5 @@ class Store:
     def claim(self, keys: list[str], *, wait: bool) -> Iterator[list[str]]:
         """Locks and yields those of `keys` that are still to do and that nobody else is running."""
         with contextlib.ExitStack() as locks:
-            held = []
-            for key in sorted(keys):
-                with contextlib.suppress(filelock.Timeout):
-                    locks.enter_context(self.lock(key).acquire(blocking=wait))
-                    held.append(key)
+            held = [key for key in sorted(keys) if locks.enter_context(self.lock(key, wait=wait))]
             yield [key for key in held if not self.is_done(key)]

@@ -5,9 +5,5 @@ class InputError(ValueError):
     """A file, option or argument cannot be used. The message names the cause and the remedy."""
 
 
-class LabelError(InputError):
-    """A column that was taken for labels holds something else, or may."""
-
-
 class DivergedError(ArithmeticError):
     """Training produced a loss or a weight that is not finite."""

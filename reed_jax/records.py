@@ -125,3 +125,10 @@ def among(triples: np.ndarray, others: np.ndarray) -> np.ndarray:
 def first_rows(triples: np.ndarray) -> np.ndarray:
     """The first row of each distinct triple, in the sorted order of the triples."""
     return np.unique(_keys(triples)[0], return_index=True)[1]
+
+
+def rows_in(triples: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The first row of `others` that equals each of `triples`, all of which must be there."""
+    keys, other_keys = _keys(triples, others)
+    distinct, first = np.unique(other_keys, return_index=True)
+    return first[np.searchsorted(distinct, keys)]

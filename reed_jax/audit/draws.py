@@ -9,9 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from reed_jax.data.triple_sets import compacted, name_rows
+from reed_jax.data.triple_sets import name_rows
 from reed_jax.errors import InputError
 from reed_jax.io.atomic import write_file
+from reed_jax.io.ownership import as_path
+from reed_jax.io.triple_table import compacted
 from reed_jax.io.versioned import header, json_bytes, read_versioned
 from reed_jax.options.data import ReadOptions
 from reed_jax.records import Labelled, Vocabulary, first_rows
@@ -19,6 +21,8 @@ from reed_jax.records import Labelled, Vocabulary, first_rows
 _LOG = logging.getLogger("reed_jax")
 FORMAT_VERSION = 1
 SUFFIX = ".draw.json"
+# Recorded only if they are set, so that release 0.1.0 can read every other record.
+_LATER_OPTIONS = ("rdf_terms", "typed_names")
 Names = tuple[str, str, str]
 
 
@@ -63,10 +67,17 @@ class Draw:
     graph_sha256: str | None = None  # of the known facts, if `sample` was given them
     path: Path | None = dataclasses.field(default=None, compare=False)
 
-    def write(self, path: Path) -> None:
+    def as_bytes(self) -> bytes:
+        """The record's file."""
         fields = {k: v for k, v in dataclasses.asdict(self).items() if k not in ("path", "rows")}
+        for name in _LATER_OPTIONS:
+            if fields["reading"][name] == getattr(ReadOptions, name):
+                del fields["reading"][name]
         rows = {"n": len(self.rows), "rows": self.rows}
-        write_file(path, json_bytes(header("draw", FORMAT_VERSION) | fields | rows))
+        return json_bytes(header("draw", FORMAT_VERSION) | fields | rows)
+
+    def write(self, path: Path) -> None:
+        write_file(as_path(path), self.as_bytes())
 
     @staticmethod
     def read(path: Path) -> "Draw":

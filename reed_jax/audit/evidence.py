@@ -14,9 +14,9 @@ import numpy as np
 from scipy import stats
 
 from reed_jax.audit.draws import Draw, Pool, graph_fingerprint
-from reed_jax.data.triple_sets import compacted, ids_of, joint_vocabulary, name_rows
+from reed_jax.data.triple_sets import ids_of, joint_vocabulary, name_rows
 from reed_jax.errors import InputError
-from reed_jax.io.triple_table import TRUE, UNLABELLED, TripleTable
+from reed_jax.io.triple_table import TRUE, UNLABELLED, TripleTable, compacted
 from reed_jax.records import Labelled, Vocabulary, among, first_rows
 
 _CHANCE = 1e-4  # that a graph from before the draw is taken for a later one

@@ -1,24 +1,28 @@
 """The result of `certify`, in words, as JSON and as a folder."""
 
+import contextlib
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from reed_jax.audit.draws import Draw
 from reed_jax.certificates.records import Acceptance, Certificate
+from reed_jax.errors import InputError
 from reed_jax.io.atomic import staged_folder
-from reed_jax.io.ownership import PathLike
-from reed_jax.io.versioned import header, json_bytes
-from reed_jax.io.writing import write_table
+from reed_jax.io.ownership import PathLike, as_path
+from reed_jax.io.rdf_writing import RDF_SUFFIXES, check_base
+from reed_jax.io.triple_table import ROLES
+from reed_jax.io.versioned import header, json_bytes, read_versioned
+from reed_jax.io.writing import write_draft
+from reed_jax.options.verbs import AuditOptions
+from reed_jax.saving.exports import retire_export
 from reed_jax.saving.models import MODEL_FILES, Fitted, save_model
 
 FORMAT_VERSION = 1
-_ACCEPTED = {True: "accepted.csv", False: "accepted-not-certified.csv"}
-AUDIT_OUTPUTS = (
-    *(f"model/{name}" for name in MODEL_FILES),
-    *("verdicts.csv", *_ACCEPTED.values(), "certificate.txt", "certificate.json"),
-)
+_ACCEPTED = {True: "accepted", False: "accepted-not-certified"}
+_CERTIFICATE = "certificate.json"
 _NOTES = {
     "duplicates": "Merged {:,} rows that repeat another candidate.",
     "labels_not_drawn": "Ignored {:,} labelled rows that were not drawn. Those that are candidates "
@@ -29,16 +33,28 @@ _NOTES = {
 }
 
 
+def audit_outputs(out: PathLike, format: str) -> list[str]:
+    """The files that saving replaces. An earlier audit's accepted set goes, whatever its format."""
+    formats = ["csv", format]
+    with contextlib.suppress(InputError):
+        earlier = read_versioned(as_path(out) / _CERTIFICATE, "audit", FORMAT_VERSION)
+        formats.append(AuditOptions(format=earlier.get("accepted_format", "csv")).format)
+    accepted = [f"{name}.{each}" for each in dict.fromkeys(formats) for name in _ACCEPTED.values()]
+    model = [f"model/{name}" for name in MODEL_FILES]
+    return [*model, "verdicts.csv", *accepted, "certificate.txt", _CERTIFICATE]
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Audit:
     """Verdicts on the unlabelled candidates, and what is certified about them."""
 
     certificate: Certificate
     acceptance: Acceptance | None  # None if `precision` was
-    verdicts: pd.DataFrame  # head, relation, tail, score, verdict, accepted, known
+    verdicts: pd.DataFrame  # head, relation, tail, score, verdict, accepted, known, and the rest
     fitted: Fitted
     draw: Draw | None
     counts: dict[str, int]
+    inputs: tuple[Path, ...] = ()  # the files that it was made from, which `save` never replaces
 
     @property
     def is_guarantee(self) -> bool:
@@ -90,16 +106,30 @@ class Audit:
             "config": self.fitted.model.config.as_dict(),
         }
 
-    def save(self, out: PathLike, *, overwrite: bool = False) -> None:
-        """An accepted set without a guarantee says so in its file's name, which travels with it."""
-        with staged_folder(out, AUDIT_OUTPUTS, overwrite=overwrite) as draft:
+    def save(
+        self,
+        out: PathLike,
+        *,
+        overwrite: bool = False,
+        format: str = "csv",
+        base: str | None = None,
+    ) -> None:
+        """An accepted set without a guarantee says so in its file's name, which travels with it.
+
+        It is written as csv, and also in `format`: jsonl, nt or ttl. `base` is as in `write_table`.
+        """
+        check_base(base)
+        names = audit_outputs(out, AuditOptions(format=format).format)
+        with staged_folder(out, names, overwrite=overwrite, inputs=self.inputs) as draft:
             save_model(self.fitted, draft / "model")
-            write_table(self.verdicts, draft / "verdicts.csv")
-            if self.acceptance:
-                write_table(self.accepted, draft / _ACCEPTED[self.is_guarantee])
+            write_draft(self.verdicts, draft / "verdicts.csv")
+            for suffix in dict.fromkeys([".csv", f".{format}"]) if self.acceptance else ():
+                rows = self.accepted[list(ROLES)] if suffix in RDF_SUFFIXES else self.accepted
+                write_draft(rows, draft / (_ACCEPTED[self.is_guarantee] + suffix), base)
             (draft / "certificate.txt").write_text(self.explain() + "\n", encoding="utf-8")
-            content = header("audit", FORMAT_VERSION) | self.as_dict()
-            (draft / "certificate.json").write_bytes(json_bytes(content))
+            content = header("audit", FORMAT_VERSION) | self.as_dict() | {"accepted_format": format}
+            (draft / _CERTIFICATE).write_bytes(json_bytes(content))
+            retire_export(as_path(out) / "model")
 
     def __repr__(self) -> str:
         return self.explain()

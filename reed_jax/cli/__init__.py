@@ -1,7 +1,5 @@
 """The `reed` command. Each verb calls the public function of its name, and prints the result."""
 
-import io
-import sys
 from collections.abc import Sequence
 
 from reed_jax.cli.parser import build_parser
@@ -18,6 +16,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         verbs.run(arguments)
         return 0
 
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may be in any script
-        sys.stdout.reconfigure(errors="backslashreplace")
     return run_command(command)

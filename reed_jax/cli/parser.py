@@ -7,6 +7,7 @@ from reed_jax.options.command import Parser, add_flags
 from reed_jax.options.config import Config
 from reed_jax.options.data import ReadOptions, SplitOptions
 from reed_jax.options.verbs import (
+    BASE_HELP,
     CERTIFY_DEFAULTS,
     AuditOptions,
     CompleteOptions,
@@ -17,6 +18,7 @@ from reed_jax.options.verbs import (
 from reed_jax.version import __version__
 
 _DATA = "A file of triples, a folder of splits, or a known name such as umls."
+_FEATURES = "A table with a row for each entity: its name, and then its numbers."
 _MODEL = "The folder of a saved model."
 _CANDIDATES = "The triples to audit. A label column is ignored."
 
@@ -45,10 +47,12 @@ def _add_model_flags(parser: Parser) -> None:
 def _add_model_verbs(verbs: Any) -> None:
     inspect = _verb(verbs, "inspect", "Show how data is read, and count what it holds.", "DATA")
     inspect.add_argument("source", metavar="DATA", help=_DATA)
+    inspect.add_argument("--entity-features", metavar="FILE", help=_FEATURES)
 
     fit = _verb(verbs, "fit", "Train a model, or resume training it.", "DATA --out MODEL")
     fit.add_argument("data", metavar="DATA", help=_DATA)
     _add_out(fit, "MODEL", "The folder to save the model in.")
+    fit.add_argument("--entity-features", metavar="FILE", help=_FEATURES)
     fit.add_argument("--shard", action="store_true", help="Spread the model over all devices.")
     add_flags(fit.add_argument_group("splitting"), SplitOptions())
     _add_model_flags(fit)
@@ -63,7 +67,9 @@ def _add_model_verbs(verbs: Any) -> None:
     predict.add_argument("model", metavar="MODEL", help=_MODEL)
     text = "The triples to judge; with --top, queries that have ? as their head or tail."
     predict.add_argument("triples", metavar="TRIPLES", nargs="?", help=text)
-    _add_out(predict, "FILE", "Write .csv, .tsv, .xlsx or .parquet.", required=False)
+    text = "Write .csv, .tsv, .xlsx, .parquet or .jsonl; or the true triples as .nt or .ttl."
+    _add_out(predict, "FILE", text, required=False)
+    predict.add_argument("--base", metavar="IRI", help=BASE_HELP)
     add_flags(predict.add_argument_group("completing"), CompleteOptions())
 
     summary = "Write a model's embeddings, splits and generated negatives, by name."
@@ -77,7 +83,9 @@ def _add_audit_verbs(verbs: Any) -> None:
     summary = "Draw candidates at random, for a person to label."
     sample = _verb(verbs, "sample", summary, "CANDIDATES -n 500 --out TO_LABEL")
     sample.add_argument("candidates", metavar="CANDIDATES", help=_CANDIDATES)
-    _add_out(sample, "TO_LABEL", "The sheet to label: .xlsx (safest), .csv, .tsv or .parquet.")
+    _add_out(
+        sample, "TO_LABEL", "The sheet to label: .xlsx (safest), .csv, .tsv, .jsonl or .parquet."
+    )
     sample.add_argument("--graph", metavar="FACTS", help="Leave out the candidates known here.")
     add_flags(sample, SampleOptions())
     sample.add_argument("-n", type=int, default=argparse.SUPPRESS, help="Short for --n.")

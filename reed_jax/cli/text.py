@@ -4,8 +4,11 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
+from reed_jax.evaluation.reverses import reverses_note
+from reed_jax.io.rdf_writing import RDF_SUFFIXES
+from reed_jax.options.declare import flag
+
 Report = dict[str, Any]
-PREDICTED = "Wrote {rows:,} rows to {out}: {true:,} true, {false:,} false, {unknown:,} unknown."
 _METRICS = {
     "triples": "triples",
     "accuracy": "accuracy",
@@ -17,7 +20,14 @@ _METRICS = {
 }
 _COUNTS = (
     *("rows", "entities", "relations", "positives", "negatives", "unlabelled"),
-    *("duplicates", "conflicts", "leaks", "entities_not_in_train"),
+    *(
+        "duplicates",
+        "conflicts",
+        "leaks",
+        "reversed",
+        "reversed_in_training",
+        "entities_not_in_train",
+    ),
     *("entity_features", "relation_features"),
 )
 
@@ -49,7 +59,18 @@ def inspection(report: Report) -> str:
         parts.append(_table([("split", *splits["train"]), *rows]))
     for kind, examples in report["examples"].items():
         lines = [f"  {tuple(e['triple'])}: {'; '.join(e['places'])}" for e in examples]
-        parts += ["\n".join([f"The first {kind}:", *lines])] if lines else []
+        if lines:
+            parts.append("\n".join([f"The first {kind}:", *lines]))
+    if report["reversed_in_training"]:
+        parts.append(
+            f"{report['reversed_in_training']:,} held-out facts have their reverse in training, "
+            "which gives them away. `reed evaluate` also gives the accuracy without them."
+        )
+    elif report["reversed"] and report["reversed_in_training"] is None:
+        parts.append(
+            f"{report['reversed']:,} facts also occur in reverse. A random split puts the reverse "
+            "of most held-out ones in training; `reed evaluate` gives the accuracy without them."
+        )
     return "\n\n".join(parts)
 
 
@@ -67,7 +88,18 @@ def fitting(report: Report) -> str:
             f"Kept epoch {report['kept_epoch']:,}, whose validation {config['monitor']} is "
             f"{report['validation']:.3f}."
         )
+    if report["reversed_in_training"]:
+        lines.append(reverses_note(report, report["validation_facts"], "validation"))
+    if count := report["test_reversed_in_training"]:
+        lines.append(f"{count:,} test facts have their reverse in training; see `reed evaluate`.")
     return "\n".join([*lines, f"The model is in {report['out']}."])
+
+
+def prediction(report: Report) -> str:
+    counts = "{true:,} true, {false:,} false, {unknown:,} unknown".format(**report)
+    if report["out"].lower().endswith(tuple(RDF_SUFFIXES)):
+        return f"Judged {report['rows']:,} rows: {counts}. The true ones are in {report['out']}."
+    return f"Wrote {report['rows']:,} rows to {report['out']}: {counts}."
 
 
 def evaluation(report: Report) -> str:
@@ -85,13 +117,25 @@ def evaluation(report: Report) -> str:
     return "\n\n".join(parts)
 
 
-def sampling(report: Report, candidates: str, graph: str | None) -> str:
+def _as_flag(option: tuple[str, Any]) -> str:
+    name, value = option
+    if isinstance(value, bool):
+        return flag(name if value else f"no_{name}")
+    return f"{flag(name)}={value}"
+
+
+def sampling(report: Report, candidates: str, graph: str | None, reading: Report) -> str:
+    """`reading` is the options that were given. The record repeats them for the candidates only."""
     command = ["reed", "certify", report["out"], "--candidates", candidates]
-    command += [*(["--graph", graph] if graph else []), "--out", "audit"]
-    known = report["known_left_out"]
-    lines = [
-        "Drew {n:,} of {candidates:,} candidates into {out}.".format(**report),
-        *[f"Left out {known:,} others that are in the graph."] * bool(known),
+    if graph:
+        command += ["--graph", graph]
+    if graph and reading:
+        command += [*map(_as_flag, reading.items()), "--options-for", "graph"]
+    command += ["--out", "audit"]
+    lines = ["Drew {n:,} of {candidates:,} candidates into {out}.".format(**report)]
+    if known := report["known_left_out"]:
+        lines.append(f"Left out {known:,} others that are in the graph.")
+    lines += [
         f"The draw is recorded in {report['draw']}; keep it beside the sheet.",
         "Put true or false in the label column of every row. You may sort the rows, but not skip "
         "or replace any. Then run:",

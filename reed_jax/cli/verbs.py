@@ -4,30 +4,29 @@ import contextlib
 import dataclasses
 import json
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import tqdm
 
 import reed_jax
 from reed_jax.cli import text
 from reed_jax.errors import InputError
-from reed_jax.io.writing import check_target
+from reed_jax.io.writing import delimited_text, records_of
+from reed_jax.options.data import ReadOptions
+from reed_jax.options.declare import given
 from reed_jax.options.verbs import CompleteOptions
+from reed_jax.saving.exports import EXPORT
 
 Result = tuple[dict[str, Any], str]
 
 
 @contextlib.contextmanager
-def _progress() -> Iterator[Callable[[int, int], None]]:
+def _progress(doing: str = "Training", unit: str = "step") -> Iterator[Callable[[int, int], None]]:
     """A bar on stderr. It is drawn seldom in a log file, and not at all for a short run."""
     pause = 0.2 if sys.stderr.isatty() else 20
-    with tqdm.tqdm(
-        desc="Training", unit="step", leave=False, delay=pause, mininterval=pause
-    ) as bar:
+    with tqdm.tqdm(desc=doing, unit=unit, leave=False, delay=pause, mininterval=pause) as bar:
 
         def show(step: int, steps: int) -> None:
             bar.total = steps
@@ -48,33 +47,24 @@ def _fit(**arguments: Any) -> Result:
 
 
 def _evaluate(**arguments: Any) -> Result:
-    report = reed_jax.evaluate(**arguments)
+    with _progress("Ranking", "rank") as progress:
+        report = reed_jax.evaluate(progress=progress, **arguments)
     return report, text.evaluation(report)
 
 
-def _as_tsv(frame: pd.DataFrame) -> str:
-    """What `--out` would write, since this too may end up in a spreadsheet."""
-    with tempfile.TemporaryDirectory() as scratch:
-        reed_jax.write_table(frame, path := Path(scratch, "rows.tsv"))
-        return path.read_bytes().decode().removesuffix("\n")
-
-
-def _predict(
-    model: str, triples: str | None, out: str | None, overwrite: bool, **rest: Any
-) -> Result:
-    if out is not None:
-        check_target(out, overwrite=overwrite)
+def _predict(model: str, triples: str | None, out: str | None, **rest: Any) -> Result:
     completes = any(field.name in rest for field in dataclasses.fields(CompleteOptions))
     if triples is None and not completes:
         raise InputError("Give a file of TRIPLES, or --relation with --head or --tail.")
-    frame = (reed_jax.complete if completes else reed_jax.predict)(model, triples, **rest)
+    frame = (reed_jax.complete if completes else reed_jax.predict)(model, triples, out, **rest)
     verdicts = frame["verdict"]
     counts = {"true": verdicts.sum(), "false": (~verdicts).sum(), "unknown": verdicts.isna().sum()}
     report = {"rows": len(frame), **{name: int(n) for name, n in counts.items()}, "out": out}
-    if out is None:
-        return report | {"completions" if completes else "predictions": frame}, _as_tsv(frame)
-    reed_jax.write_table(frame, out, overwrite=overwrite)
-    return report, text.PREDICTED.format(**report)
+    if out is not None:
+        return report, text.prediction(report)
+    # What `--out` would write, since this too may end up in a spreadsheet.
+    tsv = delimited_text(frame, "\t").removesuffix("\n")
+    return report | {"completions" if completes else "predictions": frame}, tsv
 
 
 def _sample(**arguments: Any) -> Result:
@@ -87,7 +77,9 @@ def _sample(**arguments: Any) -> Result:
         "known_left_out": draw.known_left_out,
         "seed": draw.seed,
     }
-    return report, text.sampling(report, arguments["candidates"], arguments["graph"])
+    return report, text.sampling(
+        report, arguments["candidates"], arguments["graph"], given(arguments, ReadOptions)
+    )
 
 
 def _certify(**arguments: Any) -> Result:
@@ -99,7 +91,7 @@ def _certify(**arguments: Any) -> Result:
 
 
 def _export(model: str, out: str | None, **rest: Any) -> Result:
-    out = str(Path(model, "export")) if out is None else out
+    out = str(Path(model, EXPORT)) if out is None else out
     rows = {name: len(table) for name, table in reed_jax.export(model, out, **rest).items()}
     listing = ", ".join(f"{name} ({count:,} rows)" for name, count in rows.items())
     return {"out": out, "rows": rows}, f"Wrote to {out}: {listing}."
@@ -116,11 +108,7 @@ _VERBS: dict[str, Callable[..., Result]] = {
 }
 
 
-def _records(frame: pd.DataFrame) -> list[Any]:
-    return frame.astype(object).where(frame.notna(), None).to_dict("records")
-
-
 def run(arguments: dict[str, Any]) -> None:
     verb, as_json = arguments.pop("verb"), arguments.pop("json")
     report, words = _VERBS[verb](**arguments)
-    print(json.dumps(report, default=_records) if as_json else words)
+    print(json.dumps(report, default=records_of) if as_json else words)

@@ -1,31 +1,45 @@
 """From a source to a `Dataset`: merge, generate negatives, split."""
 
+import dataclasses
 import logging
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from reed_jax.data.merging import distinct
 from reed_jax.data.negatives import sample_negatives
 from reed_jax.data.sources import parse_options, read_source, source_name
 from reed_jax.data.splits import canonical, generator, split_pool, with_parts
+from reed_jax.data.triple_sets import labelled_rows
 from reed_jax.errors import InputError
-from reed_jax.io.triple_table import TRUE, UNLABELLED, TripleTable
+from reed_jax.io.entity_features import read_entity_features
+from reed_jax.io.triple_table import TRUE, TripleTable
 from reed_jax.options.data import ReadOptions, SplitOptions
+from reed_jax.options.keywords import DataKeywords
 from reed_jax.records import SPLITS, Dataset, Labelled
 
 _LOG = logging.getLogger("reed_jax")
 
 
-def load_dataset(source: Any, **options: Any) -> Dataset:
+def load_dataset(
+    source: Any, *, entity_features: Any = None, **options: Unpack[DataKeywords]
+) -> Dataset:
     """Reads a known name, a file, a folder, rows of names, a DataFrame or a Dataset, and splits it.
 
     `options` are fields of `ReadOptions` and `SplitOptions`. Without a label column every row is a
     fact. A source, or a split of its own, that lacks false triples gets one per fact. Given splits
     then keep their row order; otherwise the whole pool is split, as the bounds assume. A Dataset is
     returned as it is unless `split` is uniform or cover.
+
+    `entity_features` is a file or a DataFrame with a row for each entity: its name, then numbers.
     """
-    reading, splitting = parse_options(options)
+    dataset = _load(source, *parse_options(options))
+    if entity_features is None:
+        return dataset
+    features = read_entity_features(entity_features, dataset.vocabulary.entities)
+    return dataclasses.replace(dataset, entity_features=features)
+
+
+def _load(source: Any, reading: ReadOptions, splitting: SplitOptions) -> Dataset:
     if isinstance(source, Dataset):
         if splitting.split in ("auto", "given"):
             return source
@@ -34,7 +48,7 @@ def load_dataset(source: Any, **options: Any) -> Dataset:
     keep = _keeps_splits(table, name, splitting)
     if not keep:  # in one pool a leak is a mere duplicate
         reading = reading.replace(leaks="first")
-    table, known = _labelled_rows(table, name, reading)
+    table, known = _labelled_rows(table, reading)
     pool = Labelled(table.triples, table.labels == TRUE)
     parts = [pool] if table.splits is None else [pool.take(table.splits == i) for i in range(3)]
     if not (parts[0] if keep else pool).labels.any():
@@ -69,23 +83,11 @@ def _keeps_splits(table: TripleTable, name: str, options: SplitOptions) -> bool:
     return options.split == "given" or (options.split == "auto" and held_out)
 
 
-def _labelled_rows(
-    table: TripleTable, name: str, options: ReadOptions
-) -> tuple[TripleTable, np.ndarray]:
+def _labelled_rows(table: TripleTable, options: ReadOptions) -> tuple[TripleTable, np.ndarray]:
     """The distinct labelled rows, and every triple mentioned, which no negative may equal."""
-    for reading in table.readings:
-        if column := reading.how.get("possible_labels"):
-            raise InputError(
-                f"{reading.source}: column {column!r} may hold labels. Give --columns"
-                f" label={column} if it does, or --columns label=none if every row is a fact."
-            )
-    merged = distinct(table.as_facts(), options.conflicts, options.leaks).table
-    blank = merged.labels == UNLABELLED
-    if blank.all():
-        raise InputError(f"{name} has no labelled triple. Fill in the label column or remove it.")
-    if blank.any():
-        _LOG.warning("Left out %s triples whose label is blank.", f"{blank.sum():,}")
-        merged = merged.take(~blank)
+    merged, blank = labelled_rows(dataclasses.replace(table, extras={}), options, options.leaks)
+    if blank:
+        _LOG.warning("Left out %s triples whose label is blank.", f"{blank:,}")
     merged = merged.compacted()
     known = table.triples if merged.vocabulary is table.vocabulary else table.ids(merged.vocabulary)
     return merged, known[(known >= 0).all(axis=1)]

@@ -1,24 +1,34 @@
 """Describes a source as it is, before anything is merged, generated or split."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from reed_jax.data.merging import Repeats
+from reed_jax.data.reverses import reversed_in
 from reed_jax.data.sources import parse_options, read_source, source_name
+from reed_jax.io.entity_features import read_entity_features
 from reed_jax.io.triple_table import FALSE, TRUE, UNLABELLED, TripleTable
+from reed_jax.options.keywords import DataKeywords
 from reed_jax.records import SPLITS
 
 
-def inspect(source: Any, **options: Any) -> dict[str, Any]:
+def inspect(
+    source: Any, *, entity_features: Any = None, **options: Unpack[DataKeywords]
+) -> dict[str, Any]:
     """Counts what a source holds and says how it was read, as a dictionary ready for JSON.
 
     `positives`, `negatives` and `unlabelled` count distinct triples. A triple with both labels is
     among the `conflicts`, and in neither count unless the option `conflicts` gives it a label.
     `duplicates` counts rows that repeat a triple, and `leaks` triples that are in two splits.
+    `reversed` counts the facts whose reverse is a fact too, and `reversed_in_training` the held-out
+    facts whose reverse is in the source's training split, if it has one.
     """
     reading, _ = parse_options(options)
     table = read_source(source, reading)
+    features = table.entity_features
+    if entity_features is not None:
+        features = read_entity_features(entity_features, table.vocabulary.entities)
     repeats = Repeats(table.as_facts())
     labels = repeats.table.labels[repeats.rows]
     conflicts = repeats.conflicts
@@ -34,13 +44,14 @@ def inspect(source: Any, **options: Any) -> dict[str, Any]:
         "duplicates": repeats.duplicates,
         "conflicts": int(conflicts.sum()),
         "leaks": int(repeats.leaks.sum()),
+        **_reverse_counts(table, repeats.rows[counted & (labels == TRUE)]),
         "examples": {
             "duplicates": repeats.examples(repeats.repeated),
             "conflicts": repeats.examples(conflicts),
             "leaks": repeats.examples(repeats.leaks),
         },
         **_split_counts(repeats.table),
-        "entity_features": _width(table.entity_features),
+        "entity_features": _width(features),
         "relation_features": _width(table.relation_features),
         "files": [
             {"source": r.source, "format": r.format, "rows": r.rows, **r.how, "notes": r.notes}
@@ -52,6 +63,18 @@ def inspect(source: Any, **options: Any) -> dict[str, Any]:
 def _label_counts(labels: np.ndarray) -> dict[str, int]:
     kinds = {"positives": TRUE, "negatives": FALSE, "unlabelled": UNLABELLED}
     return {kind: int((labels == label).sum()) for kind, label in kinds.items()}
+
+
+def _reverse_counts(table: TripleTable, rows: np.ndarray) -> dict[str, int | None]:
+    """`rows` stand for the distinct facts."""
+    facts, in_training = table.triples[rows], None
+    if table.splits is not None and table.splits.any():
+        held_out = table.splits[rows] > 0
+        in_training = int(reversed_in(facts[held_out], facts[~held_out], facts).sum())
+    return {
+        "reversed": int(reversed_in(facts, facts, facts).sum()),
+        "reversed_in_training": in_training,
+    }
 
 
 def _split_counts(table: TripleTable) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import os
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ ADDRESSES = {
     ),
 }
 CHECKSUMS = _BUNDLED / "SHA256SUMS"
+_PAUSES = (0.5, 2.0)  # seconds before each further try
 _REED = "is by Lee, Hwang and Whang (2024), under CC BY-NC 4.0: for non-commercial use only"
 _CODEX = "is by Safavi and Koutra (2020), under the MIT licence"
 
@@ -64,7 +66,7 @@ def locate(name: str) -> Path:
         top, slash, rest = path.partition("/")
         address, target = ADDRESSES[top] + slash + rest, cache / path
         try:
-            pooch.retrieve(address, f"sha256:{checksum}", target.name, target.parent)
+            _download(address, checksum, target)
         except (OSError, ValueError) as error:
             cause = "its checksum is wrong" if isinstance(error, ValueError) else error
             raise InputError(
@@ -72,6 +74,22 @@ def locate(name: str) -> Path:
                 " REED_CACHE sets the folder; the data set umls needs no network."
             ) from error
     return cache / known.path
+
+
+def _download(address: str, checksum: str, target: Path) -> None:
+    """Tries again after a broken connection, a busy server or a file that arrived damaged."""
+    import pooch
+
+    for pause in (*_PAUSES, None):
+        try:
+            pooch.retrieve(address, f"sha256:{checksum}", target.name, target.parent)
+            return
+        except (OSError, ValueError) as error:
+            status = getattr(getattr(error, "response", None), "status_code", 500)
+            if pause is None or status in (401, 403, 404, 410):
+                raise
+            _LOG.warning("Downloading %s failed. Trying again in %g s.", target.name, pause)
+            time.sleep(pause)
 
 
 def content_digest(dataset: Dataset) -> str:

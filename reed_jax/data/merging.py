@@ -55,7 +55,9 @@ class Repeats:
         lines = [f"{count:,} {'triple is' if count == 1 else 'triples are'} {problem}:"]
         for example in self.examples(chosen):
             lines.append(f"  {tuple(example['triple'])}: {'; '.join(example['places'])}")
-        return "\n".join(lines + ["  ..."] * (count > _EXAMPLES))
+        if count > _EXAMPLES:
+            lines.append("  ...")
+        return "\n".join(lines)
 
 
 class Distinct(NamedTuple):

@@ -8,10 +8,11 @@ import pandas as pd
 
 from reed_jax.data.merging import distinct
 from reed_jax.data.sources import read_source
-from reed_jax.errors import InputError, LabelError
+from reed_jax.errors import InputError
+from reed_jax.io.rdf import NUMBERED_BLANK, with_own_blanks
 from reed_jax.io.triple_table import ROLES, UNLABELLED, TripleTable
-from reed_jax.options.data import ReadOptions
-from reed_jax.records import Labelled, Vocabulary, among
+from reed_jax.options.data import IgnoringLabels, ReadOptions
+from reed_jax.records import Dataset, Labelled, Vocabulary, among
 
 
 def labels_in(triples: np.ndarray, labelled: Labelled) -> pd.arrays.BooleanArray:
@@ -24,16 +25,6 @@ def joint_vocabulary(vocabularies: Iterable[Vocabulary]) -> Vocabulary:
     """All the names, sorted."""
     kinds = zip(*vocabularies, strict=True)
     return Vocabulary(*(tuple(sorted(set().union(*names))) for names in kinds))
-
-
-def compacted(vocabulary: Vocabulary, triples: np.ndarray) -> tuple[Vocabulary, np.ndarray]:
-    """The names that `triples` use, in their order, and `triples` as ids among those."""
-    kept, ids = [], np.empty(triples.shape, np.int32)
-    for names, columns in zip(vocabulary, ([0, 2], [1]), strict=True):
-        used = np.bincount(triples[:, columns].ravel(), minlength=len(names)) > 0
-        ids[:, columns] = (np.cumsum(used) - 1)[triples[:, columns]]
-        kept.append(tuple(names[i] for i in np.flatnonzero(used)))
-    return Vocabulary(*kept), ids
 
 
 def named(vocabulary: Vocabulary, triples: np.ndarray, **columns: Any) -> pd.DataFrame:
@@ -56,26 +47,44 @@ def ids_of(rows: Sequence[Sequence[str]], vocabulary: Vocabulary) -> np.ndarray:
 
 def read_ignoring_labels(source: Any, options: ReadOptions) -> TripleTable:
     """For a caller that reads no label: a label column may then hold anything."""
-    try:
-        return read_source(source, options)
-    except LabelError:
-        # Asking for no labels at once would switch off some of the reader's checks of a layout.
-        if options.columns is not None and "=" not in options.columns:
-            raise
-    columns = ",".join(filter(None, [options.columns, "label=none"]))
-    return read_source(source, options.replace(columns=columns))
+    return read_source(source, IgnoringLabels(**options.as_dict()))
 
 
-def labelled_rows(table: TripleTable, options: ReadOptions) -> tuple[TripleTable, int]:
+def apart_from(graph: TripleTable, candidates: TripleTable) -> TripleTable:
+    """`graph`, with no numbered blank node that could be taken for one of the candidates'."""
+    is_same = graph.readings[0].source == candidates.readings[0].source
+    if is_same or not any(map(NUMBERED_BLANK.fullmatch, candidates.vocabulary.entities)):
+        return graph
+    return with_own_blanks(graph, "graph")
+
+
+def ids_for(table: TripleTable, dataset: Dataset) -> np.ndarray:
+    """int32 [n, 3]: the rows as ids of `dataset`, with -1 for a name that it lacks.
+
+    Every Turtle file numbers its blank nodes from 1. They are the data set's own only if it has
+    every triple about them.
+    """
+    ids = table.ids(dataset.vocabulary)
+    if table.readings[0].format == "turtle":
+        is_blank = np.array([bool(NUMBERED_BLANK.fullmatch(n)) for n in table.vocabulary.entities])
+        blanks = is_blank[table.triples[:, ::2]]
+        if not among(ids[blanks.any(axis=1)], dataset.full.triples).all():
+            ids[:, ::2][blanks] = -1
+    return ids
+
+
+def labelled_rows(
+    table: TripleTable, options: ReadOptions, leaks: str = "first"
+) -> tuple[TripleTable, int]:
     """The distinct labelled triples, and how many are blank. Without labels, all are facts."""
     for reading in table.readings:
-        if column := reading.how.get("possible_labels"):
-            raise InputError(
-                f"{reading.source}: say whether column {column!r} holds labels, with --columns "
-                f"label={column} or --columns label=none."
-            )
-    merged = distinct(table.as_facts(), options.conflicts, "first").table
+        if reading.open_question:
+            raise InputError(f"{reading.source}: {reading.open_question}")
+    merged = distinct(table.as_facts(), options.conflicts, leaks).table
     blank = merged.labels == UNLABELLED
     if blank.all():
-        raise InputError(f"{table.readings[0].source} has no labelled triple. Fill in its labels.")
+        raise InputError(
+            f"{table.readings[0].source} has no labelled triple. Fill in the label column or "
+            "remove it."
+        )
     return merged.take(~blank), int(blank.sum())

@@ -1,5 +1,7 @@
 """Filtered ranks of each fact's head and tail among all entities."""
 
+from collections.abc import Callable, Iterator
+
 import numpy as np
 from scipy import sparse
 
@@ -11,30 +13,47 @@ from reed_jax.ops.layouts import distinct_pairs
 from reed_jax.records import Dataset
 
 
-def _ranks(scorer: Scorer, facts: np.ndarray, known: np.ndarray, missing: End) -> np.ndarray:
+def _ranks(
+    scorer: Scorer, facts: np.ndarray, known: np.ndarray, missing: End
+) -> Iterator[np.ndarray]:
+    """Yields the ranks of a few facts at a time."""
     given, sought = (0, 2) if missing == "tail" else (2, 0)
     every = np.concatenate([facts, known])
     queries = distinct_pairs(every[:, given], every[:, 1])[2]
     shape = (queries.max() + 1, len(scorer.encoded.entities))
     answers = sparse.csr_array((np.ones(len(every), bool), (queries, every[:, sought])), shape)
-    ranks, start = [], 0
+    start = 0
     for margins in scorer.completions(facts[:, given], facts[:, 1], missing):
-        rows = np.arange(start, start := start + len(margins))
+        rows = np.arange(start, start + len(margins))
+        start += len(margins)
         own = margins[np.arange(len(rows)), facts[rows, sought], None]
         rivals = ~answers[queries[rows]].toarray()
         ahead = ~(margins <= own)  # a NaN never helps
-        ranks.append(1 + np.sum(ahead & rivals, 1) + np.sum((margins == own) & rivals, 1) / 2)
-    return np.concatenate(ranks)
+        yield 1 + np.sum(ahead & rivals, 1) + np.sum((margins == own) & rivals, 1) / 2
 
 
-def filtered_ranks(scorer: Scorer, facts: np.ndarray, known: np.ndarray) -> np.ndarray:
+def filtered_ranks(
+    scorer: Scorer,
+    facts: np.ndarray,
+    known: np.ndarray,
+    progress: Callable[[int, int], None] | None = None,
+) -> np.ndarray:
     """Returns [facts, 2]: the rank of the head and of the tail, ties at their mean rank.
 
     An entity that completes another of `facts`, or one of `known`, is no rival.
+    `progress` is told how many ranks are found, and how many there are.
     """
     if not len(facts):
         raise InputError("Ranking needs at least one true triple, but there is none.")
-    return np.stack([_ranks(scorer, facts, known, "head"), _ranks(scorer, facts, known, "tail")], 1)
+    ranks = np.empty(2 * len(facts))
+    done = 0
+    for missing in ("head", "tail"):
+        for some in _ranks(scorer, facts, known, missing):
+            ranks[done : done + len(some)] = some
+            done += len(some)
+            if progress:
+                progress(done, len(ranks))
+    return ranks.reshape(2, -1).T
 
 
 def rank(model: Model, dataset: Dataset) -> dict[str, float]:

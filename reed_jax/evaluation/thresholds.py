@@ -10,6 +10,7 @@ from reed_jax.records import Labelled
 # relation's own slope and offset are from those.
 _COMMON, _OWN_SLOPE, _OWN_OFFSET = 0.01, 1.0, 0.25
 _LEAST_SLOPE = 1e-3
+_FOLDS = 4
 
 
 def fit_thresholds(margins: np.ndarray, valid: Labelled, num_relations: int) -> Thresholds:
@@ -28,10 +29,8 @@ def fit_thresholds(margins: np.ndarray, valid: Labelled, num_relations: int) -> 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         """Rows are slopes and offsets; columns are the relations, then the common values."""
         own, common = np.split(flat.reshape(2, -1), [num_relations], axis=1)
-        logits, pulls = (
-            signs * (own[0, relations] * x + own[1, relations]),
-            precisions * (own - common),
-        )
+        logits = signs * (own[0, relations] * x + own[1, relations])
+        pulls = precisions * (own - common)
         errors = -signs * special.expit(-logits)
         fits = np.stack([np.bincount(relations, y, num_relations) for y in (errors * x, errors)])
         penalty = np.sum(pulls * (own - common)) + _COMMON * np.sum(common**2)
@@ -39,10 +38,23 @@ def fit_thresholds(margins: np.ndarray, valid: Labelled, num_relations: int) -> 
         return np.logaddexp(0, -logits).sum() + penalty / 2, gradient.ravel()
 
     size = num_relations + 1
-    bounds, start = (
-        [(_LEAST_SLOPE, None)] * size + [(None, None)] * size,
-        np.repeat([1.0, 0.0], size),
-    )
+    bounds = [(_LEAST_SLOPE, None)] * size + [(None, None)] * size
+    start = np.repeat([1.0, 0.0], size)
     best = optimize.minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     slopes, offsets = best.reshape(2, -1)[:, :-1]
     return Thresholds(centre - spread * offsets / slopes, slopes / spread)
+
+
+def cross_fitted(margins: np.ndarray, valid: Labelled, num_relations: int) -> np.ndarray:
+    """Each triple's score through thresholds that were fitted on the other folds.
+
+    With few triples for each relation, thresholds learn their labels by heart. Scored on those same
+    triples, they would make any model look accurate.
+    """
+    folds = np.random.default_rng(0).permutation(valid.size) % _FOLDS
+    scores = np.empty(valid.size)
+    for fold in range(_FOLDS):
+        held = folds == fold
+        thresholds = fit_thresholds(margins[~held], valid.take(~held), num_relations)
+        scores[held] = thresholds.apply(margins[held], valid.triples[held, 1])
+    return scores

@@ -1,16 +1,18 @@
 """Reads a zip or tar archive as the folder, or the one file, that it holds."""
 
 import lzma
+import re
 import shutil
 import tarfile
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 from reed_jax.errors import InputError
+from reed_jax.io.folder_files import is_data_folder, is_part
 from reed_jax.io.folders import read_folder
 from reed_jax.io.formats import read_file
 from reed_jax.io.limits import check_unpacked
@@ -41,14 +43,17 @@ def _members(path: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
 
 
 def _unpack(path: Path, folder: Path) -> None:
-    """Uses only the last part of each name, so that nothing lands outside `folder`."""
+    """Keeps only the folders that say what a file holds, so nothing lands outside `folder`."""
     total = 0
     for name, size, content in _members(path):
         total += size
         check_unpacked(path, total, path.stat().st_size)
-        target = folder / PurePosixPath(name.replace("\\", "/")).name
-        if target.name.startswith("."):
+        *parents, last = re.split(r"[/\\:]", name)
+        if not last or last.startswith(".") or last == "_SUCCESS":
             continue
+        kept = [part for part in parents if is_data_folder(part)] if is_part(last) else []
+        target = folder.joinpath(*kept, last)
+        target.parent.mkdir(parents=True, exist_ok=True)
         if target.exists():
             raise InputError(
                 f"{path} holds two files named {target.name}. Unpack it and give one folder."
@@ -65,7 +70,7 @@ def read_archive(path: Path, options: ReadOptions) -> TripleTable:
             raise InputError(f"{path} is a damaged or locked archive. Unpack it first.") from error
         files = list(Path(scratch).iterdir())
         try:
-            if len(files) == 1:
+            if len(files) == 1 and files[0].is_file():
                 table = read_file(files[0], options)
             else:
                 table = read_folder(Path(scratch), options)

@@ -23,6 +23,13 @@ class Row(NamedTuple):
     line: int
     cells: list[str]
 
+    @property
+    def filled(self) -> list[str]:
+        return [cell.strip() for cell in self.cells if cell.strip()]
+
+    def cell(self, column: int) -> str:
+        return self.cells[column].strip() if column < len(self.cells) else ""
+
 
 class Block(NamedTuple):
     """Consecutive rows, which may differ in length."""
@@ -55,6 +62,10 @@ class Block(NamedTuple):
         return np.maximum(last - offsets[:-1], 0)
 
 
+def unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and FORMULA.match(text) else text
+
+
 def flags(array: pa.Array) -> np.ndarray:
     return array.to_numpy(zero_copy_only=False)
 
@@ -76,6 +87,8 @@ def blocks_of(rows: Iterable[tuple[int, Sequence[str]]]) -> Iterator[Block]:
 
 def cell_text(value: object) -> str:
     """A typed value as its user sees it: 7.0 is 7, and a missing value is blank."""
+    if isinstance(value, np.ndarray):
+        return str(value.tolist())
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, float | np.floating):

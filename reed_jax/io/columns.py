@@ -1,269 +1,255 @@
-"""Works out from a table's first rows where its triples start and what each column holds."""
+"""Decides what each column holds: by --columns, else by the header, else by position."""
 
-import itertools
+import re
 from typing import NamedTuple
 
-from reed_jax.errors import InputError, LabelError
-from reed_jax.io.cells import Row
-from reed_jax.io.headers import Wanted, is_spelt_out, names_a_triple, parse_columns, roles_in
+from reed_jax.errors import InputError
+from reed_jax.io.cells import Row, unguarded
+from reed_jax.io.column_option import parse_columns
+from reed_jax.io.header_row import TopFinder, is_index
+from reed_jax.io.headers import contest, names_a_triple, roles_in, word_of
 from reed_jax.io.labels import Labels
+from reed_jax.io.rivals import Rival
 from reed_jax.io.triple_table import FALSE, ROLES, TRUE, Reading
 from reed_jax.options.data import ReadOptions
 
-_HEADER_ROWS = 50
+_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(e[-+]?\d+)?", re.IGNORECASE)
+Places = dict[str, int | None]
 
 
 class Layout(NamedTuple):
     columns: dict[str, int]  # by role
+    extras: dict[str, int]  # the columns that ride along, by name
+    rivals: list[Rival]
     width: int  # a row with more cells is a mistake
     first_line: int
     header: list[str]
 
 
-def _cell(row: Row, column: int) -> str:
-    return row.cells[column].strip() if column < len(row.cells) else ""
-
-
-def _filled(row: Row) -> list[str]:
-    return [cell.strip() for cell in row.cells if cell.strip()]
-
-
-def _recurs(row: Row, others: list[Row]) -> bool:
-    """Data shares names with other rows; titles and headers do not."""
-    names = {name for name in _filled(row) if not name.isdecimal()}
-    return any(not names.isdisjoint(_filled(other)) for other in others if other.cells != row.cells)
-
-
-def _is_index(rows: list[Row], column: int) -> bool:
-    """Row numbers count up by one or, if all else is words, are at least distinct."""
-    cells = [_cell(row, column) for row in rows]
-    if not all(cell.isdecimal() and len(cell) < 19 for cell in cells):
-        return False
-    if len(rows) > 1 and all(int(b) == int(a) + 1 for a, b in itertools.pairwise(cells)):
-        return True
-    words = not any(_cell(row, column + 2).isdecimal() for row in rows)
-    return words and len(set(cells)) == len(cells)
+def _still_open(claims: dict[str, list[int]], asked: Places, listed: int) -> dict[str, list[int]]:
+    """The header's claims to the roles, and by the columns, that --columns has not settled."""
+    free = {
+        role: [i for i in places if i >= listed and i not in asked.values()]
+        for role, places in claims.items()
+    }
+    return {role: places for role, places in free.items() if places and role not in asked}
 
 
 class LayoutFinder:
     """Holds what the steps share. `sample` is the first rows that are not blank."""
 
     def __init__(self, sample: list[Row], reading: Reading, options: ReadOptions) -> None:
-        self._sample, self._reading, self._header_option = sample, reading, options.header
-        self._wanted: Wanted = parse_columns(options.columns)
+        self._reading = reading
+        self._reads_labels = options.reads_labels
+        self._wanted = parse_columns(options.columns)
         self._labels = Labels(options.label_words)
+        finder = TopFinder(sample, reading, self._wanted, self._labels, options.header)
+        self._header, self._first, self._rows, self._first_line = finder.find()
+        self._folded = [cell.strip().casefold() for cell in self._header]
 
-    def find(self) -> Layout:
-        start = self._named_header()
-        has_header = start is not None
-        if start is None:
-            start = self._after_title()
-            has_header = self._is_unknown_header(self._sample[start:])
-        header = self._sample[start] if has_header else None
-        rows = self._sample[start + has_header :]
-        if start:
-            title = " ".join(_filled(self._sample[0]))[:60]
-            lines = "a line" if start == 1 else f"{start} lines"
-            self._reading.notes.append(f"Skipped {lines} of title, starting {title!r}.")
-        cells = [] if header is None else header.cells
-        if header and rows and _has_row_names(header, rows):
-            cells = ["", *cells]
-        columns = self._columns(cells, header or rows[0], rows)
-        width = self._width(columns, cells, rows)
-        self._describe(columns, cells, rows, width)
-        self._reading.how["header_line"] = header.line if header else None
-        return Layout(columns, width, header.line + 1 if header else rows[0].line, cells)
-
-    def _fail(self, row: Row, message: str) -> InputError:
-        return InputError(f"{self._reading.at(row.line)}: {message}")
-
-    def _named_header(self) -> int | None:
-        """The place of a row with known column names, or with those that --columns gives."""
-        names = {name.casefold() for name in self._wanted.names.values()}
-        for i, row in enumerate(
-            [] if self._header_option is False else self._sample[:_HEADER_ROWS]
-        ):
-            cells = {cell.casefold() for cell in _filled(row)}
-            if cells >= names if names else names_a_triple(row.cells) and self._is_header(i):
-                return i
-        if names:
-            first = max(self._sample[:_HEADER_ROWS], key=lambda row: len(_filled(row)))
-            raise self._fail(
-                first,
-                f"--columns asks for {list(self._wanted.names.values())}, but no header has them"
-                f" all. This row is {first.cells}. Use its names, or numbers as in head=1.",
+    def find(self, least_width: int) -> Layout:
+        claims, convention = contest(self._header, self._values, self._holds_labels)
+        asked, listed = self._asked({role: places[0] for role, places in claims.items()})
+        claims = _still_open(claims, asked, listed)
+        places: Places = {role: claims[role][0] for role in claims}
+        places |= asked
+        if not places.keys() >= set(ROLES):
+            places = self._by_position(places)
+        columns = {role: i for role, i in places.items() if i is not None}
+        self._check_distinct(columns)
+        if "relation" in claims:
+            self._check_relation(
+                columns["relation"], columns["label"] if "label" in claims else None
             )
-        return None
+        width = max(self._width(columns, listed), least_width)
+        if not self._reads_labels:
+            columns = self._without_labels(columns)
+        elif "label" not in places:
+            self._look_for_labels([i for i in range(listed, width) if i not in columns.values()])
+        self._describe(columns, width, convention)
+        extras = self._extras(columns, places, width)
+        rivals = [
+            Rival(role, name, self._pair(role, columns[role]), self._pair(role, i))
+            for role in columns
+            for name, i in extras.items()
+            if i in claims.get(role, ())
+        ]
+        return Layout(columns, extras, rivals, width, self._first_line, self._header)
 
-    def _is_header(self, place: int) -> bool:
-        """Whether a row of header words is a header, rather than a triple that has such names."""
-        if self._header_option:
-            return True
-        row, above = self._sample[place], self._sample[:place]
-        words = [_cell(row, i) for role, i in roles_in(row.cells).items() if role in ROLES]
-        others = [other for other in self._sample if other.cells != row.cells]
-        used = {name for other in others for name in _filled(other)}
-        in_use = 0 if all(map(is_spelt_out, words)) else len(used.intersection(words))
-        if in_use > 1:
-            return False
-        if in_use or any(len(_filled(r)) >= 3 and _recurs(r, others) for r in above):
-            raise self._fail(
-                row, f"{row.cells} could be a header or a triple. Give --header or --no-header."
-            )
-        return True
+    def _describe(self, columns: dict[str, int], width: int, convention: str | None) -> None:
+        how = self._reading.how
+        in_order = sorted((i, role) for role, i in columns.items())
+        how["columns"] = {role: self._name(i) for i, role in in_order}
+        how["ignored_columns"] = [self._name(i) for i in range(width) if i not in columns.values()]
+        if convention not in (None, "reed"):
+            how["convention"] = convention
 
-    def _after_title(self) -> int:
-        """A title is lines of one cell, or lines of two that a blank line sets apart."""
-        rows = self._sample
-        start = next((i for i, row in enumerate(rows) if len(_filled(row)) >= 3), 0)
-        title = rows[:start]
-        if not title or self._reading.format == "rows":
-            return 0
-        apart = rows[start].line > title[-1].line + 1
-        if not all(len(_filled(r)) == 1 or apart or r.cells[0].startswith("#") for r in title):
-            return 0
-        counted = len(title) == 1 and _filled(title[0])[0].isdecimal()
-        if counted and not self._wanted.places and "".join(_filled(rows[start])).isdecimal():
-            raise self._fail(
-                title[0],
-                "a count above ids looks like OpenKE's layout, whose order is head, tail, relation."
-                " Give the folder, or --columns head,tail,relation.",
-            )
-        return start
+    def _fail(self, message: str) -> InputError:
+        return InputError(f"{self._reading.at(self._first.line)}: {message}")
 
-    def _is_unknown_header(self, rows: list[Row]) -> bool:
-        """Decides on a first row that does not name all three columns in known words."""
-        if self._header_option is not None:
-            return self._header_option
-        first, rest = rows[0], rows[1:]
-        if len(_filled(first)) < 3 or not rest or _recurs(first, rest):
-            return False
-        named = [i for i in roles_in(first.cells).values() if is_spelt_out(first.cells[i])]
-        last = len(first.cells) - 1
-        titles_labels = last > 2 and self._holds_labels(rest, last)
-        titles_labels = titles_labels and self._labels.meaning(first.cells[last]) is None
-        counts = _filled(first) == [str(i) for i in range(len(_filled(first)))]
-        numeric = ["".join(_filled(row)[:3]).isdecimal() for row in rows]
-        if counts and not any(numeric[1:]):  # what pandas writes for unnamed columns
-            self._header_option = True
-            return True
-        if named or titles_labels or (not numeric[0] and all(numeric[1:])):
-            if self._wanted.places and (titles_labels or len(named) > 1):
-                return True
-            raise self._fail(
-                first,
-                f"{first.cells} looks like a header, but does not say which columns are the head,"
-                " relation and tail. Name them, as in --columns head=A,relation=B,tail=C; or give"
-                " --header if they are in that order, or --no-header if this is a triple.",
-            )
-        if len(rest) >= 20 and all(_recurs(row, rows) for row in rest[:20]):
-            self._reading.notes.append(
-                f"Read {first.cells} as a triple, though its names are on no nearby line. If it is"
-                " a header, give --header."
-            )
-        return False
+    def _values(self, column: int) -> set[str]:
+        return {row.cell(column).casefold() for row in self._rows} - {""}
 
-    def _holds_labels(self, rows: list[Row], column: int) -> bool:
-        """Most cells that are filled are labels; the others are reported later, by line."""
-        cells = [cell for row in rows if (cell := _cell(row, column))]
-        return 2 * sum(self._labels.meaning(cell) is not None for cell in cells) > len(cells)
+    def _holds_labels(self, column: int) -> bool:
+        return self._labels.fill(self._rows, column)
 
-    def _columns(self, header: list[str], first: Row, rows: list[Row]) -> dict[str, int]:
-        wanted, named = self._wanted, roles_in(header)
-        folded = [cell.strip().casefold() for cell in header]
-        asked = wanted.places | {
-            role: folded.index(n.casefold()) for role, n in wanted.names.items()
+    def _name(self, column: int) -> str | int:
+        """Its name in the header, or else its number from 1."""
+        return "".join(self._header[column : column + 1]).strip() or column + 1
+
+    def _pair(self, role: str, column: int) -> str:
+        """What --columns must hold to give `column` this role."""
+        name = str(self._name(column))
+        is_safe = re.fullmatch(r"[^\W\d]\w*", name) and name != "none"
+        is_unique = self._folded.count(name.casefold()) == 1
+        return f"{role}={name if is_safe and is_unique else column + 1}"
+
+    def _asked(self, named: dict[str, int]) -> tuple[Places, int]:
+        """The columns that --columns gives a role, and how many it lists in file order."""
+        wanted = self._wanted
+        places = wanted.places | {
+            r: self._folded.index(n.casefold()) for r, n in wanted.names.items()
         }
-        if wanted.listed and names_a_triple(header) and any(asked[r] != named[r] for r in ROLES):
+        in_list = roles_in(wanted.listed)
+        if not wanted.listed or not named.keys() >= set(ROLES):
+            return places, len(wanted.listed)
+        words = [word.casefold() for word in wanted.listed]
+        if [in_list[role] for role in ROLES] == [0, 1, 2] and set(words) <= set(self._folded):
+            # The list is the header's own names, in the order of a triple.
+            by_name = {role: self._folded.index(words[i]) for role, i in in_list.items()}
+            return places | {r: i for r, i in by_name.items() if places[r] == in_list[r]}, 0
+        ends = {named["head"], named["tail"]}
+        if any(in_list[role] in ends and in_list[role] != named[role] for role in ROLES):
             raise self._fail(
-                first,
-                f"the header {header} contradicts the order in --columns. Leave the option out, or"
-                " overrule the header by number, as in --columns head=3,relation=2,tail=1.",
+                f"the header {self._header} contradicts the order in --columns. Leave the option"
+                " out, or overrule the header by number, as in --columns head=3,relation=2,tail=1."
             )
-        free = {r: i for r, i in named.items() if i >= wanted.listed and i not in asked.values()}
-        columns = free | asked
-        if not columns.keys() >= set(ROLES):
-            columns = self._by_position(columns, header, first, rows)
-        elif not header and "label" not in columns:
-            after = max(wanted.listed, 1 + max(i for i in columns.values() if i is not None))
-            columns |= {"label": after} if self._holds_labels(rows, after) else {}
-        chosen = {role: i for role, i in columns.items() if i is not None}
-        if len(set(chosen.values())) < len(chosen):
-            raise self._fail(first, "--columns gives one column two roles. Give each its own.")
-        place = chosen["relation"]
-        by_name = "relation" in free.keys() - asked.keys()
-        if by_name and "label" in roles_in([header[place]]) and self._holds_labels(rows, place):
-            raise self._fail(
-                first,
-                f"no column is named relation, and {header[place]!r} holds true and false labels."
-                f" Add a relation column, or give --columns relation={place + 1} if this is it.",
-            )
-        for role, i in chosen.items():
-            if role not in wanted.places and header[i:] and folded.count(folded[i]) > 1:
-                raise self._fail(
-                    first,
-                    f"two columns are named {header[i]!r}. Choose one by number, as in --columns"
-                    f" {role}={i + 1}.",
-                )
-        return chosen
+        return places, len(words)
 
-    def _by_position(
-        self, known: dict[str, int | None], header: list[str], first: Row, rows: list[Row]
-    ) -> dict[str, int | None]:
+    def _check_distinct(self, columns: dict[str, int]) -> None:
+        if len(set(columns.values())) < len(columns):
+            raise self._fail("--columns gives one column two roles. Give each its own.")
+        for role, i in columns.items():
+            by_name = role not in self._wanted.places and i < len(self._header)
+            if by_name and self._folded.count(self._folded[i]) > 1:
+                raise self._fail(
+                    f"two columns are named {self._header[i]!r}. Choose one by number, as in"
+                    f" {self._wanted.advice(self._pair(role, i))}."
+                )
+
+    def _check_relation(self, relation: int, label: int | None) -> None:
+        """In an edge list, `label` may be the relation or its truth."""
+        advice, word = self._wanted.advice, word_of(self._header[relation])
+        if word and word.role == "label" and self._holds_labels(relation):
+            raise self._fail(
+                f"no column is named relation, and {self._header[relation]!r} holds true and false"
+                f" labels. Add a relation column, or give {advice(f'relation={relation + 1}')} if"
+                " this is it."
+            )
+        if self._folded[relation] != "type" or label is None:
+            return
+        if self._values(label) and not self._holds_labels(label):
+            raise self._fail(
+                f"both {self._name(relation)!r} and {self._name(label)!r} could be the relation."
+                f" Give {advice(self._pair('relation', label))} or {advice('label=none')}; or, if"
+                " the second says true and false in your own words, --label-words TRUE,FALSE."
+            )
+
+    def _by_position(self, known: Places) -> Places:
         """Head, relation, tail and perhaps a label, after an index column if there is one."""
-        rows = rows or [first]
+        rows = self._rows or [self._first]
         used = sorted({i for row in rows for i, cell in enumerate(row.cells) if cell.strip()})
         if len(used) < 3:
             used = [0, 1, 2]  # the cell that is missing is reported with its line
-        fourth, fifth = (i < len(used) and self._holds_labels(rows, used[i]) for i in (3, 4))
-        indexed = len(used) > 3 and (fifth or not fourth) and _is_index(rows, used[0])
-        used, labelled = (used[1:], fifth) if indexed else (used, fourth)
-        guess: dict[str, int | None] = dict(zip(ROLES, used, strict=False))
-        guess |= {"label": used[3]} if labelled else {}
-        extra = [] if labelled else [i for i in used[3:] if i not in known.values()]
-        # Unless most rows have it, an extra cell is a fault of its row.
-        unexplained = extra and 2 * sum(bool(_cell(row, extra[0])) for row in rows) > len(rows)
-        if unexplained or any(known.get(role, guess[role]) != guess[role] for role in ROLES):
-            raise LabelError(
-                f"{self._reading.at(first.line)}: cannot tell which of {first.cells} are the head,"
-                " relation and tail. Say so, as in --columns head,relation,tail,_ (with"
-                " --label-words if labels are unusual)."
+        fourth, fifth = (i < len(used) and self._holds_labels(used[i]) for i in (3, 4))
+        indexed = len(used) > 3 and (fifth or not fourth) and is_index(rows, used[0])
+        if indexed and self._may_end_in_a_number(*used[1:4]):
+            raise self._unclear(
+                f"{self._in_order(used[0])}, or {self._in_order(used[1])} if the first column"
+                " numbers the rows"
             )
-        if header:
-            self._reading.notes.append(f"Took the columns {header} as head, relation, tail.")
+        used, labelled = (used[1:], fifth) if indexed else (used, fourth)
+        guess: Places = dict(zip(ROLES, used, strict=False))
+        if labelled and used[3] not in known.values():
+            guess["label"] = used[3]
+        extra = [] if labelled else [i for i in used[3:] if i not in known.values()]
+        contradicted = any(known.get(role, guess[role]) != guess[role] for role in ROLES)
+        # As in Gephi's Source, Target, Type: the header's word for the relation misled.
+        discredited = names_a_triple(self._header) and not self._wanted.text
+        if contradicted or discredited:
+            missing = [f"{role}=NAME" for role in ROLES if role not in known]
+            raise self._unclear(f"{self._wanted.advice(*missing)}, with a column's name or number")
+        # Unless most rows have it, an extra cell is a fault of its row.
+        if extra and 2 * sum(bool(row.cell(extra[0])) for row in rows) > len(rows):
+            raise self._unclear(
+                f"{self._in_order(used[0])} if that is their order. Put label in place of a _ that"
+                " says true or false (with --label-words if the words are unusual)"
+            )
+        if self._header:
+            self._reading.notes.append(f"Took the columns {self._header} as head, relation, tail.")
         return guess | known
 
-    def _width(self, columns: dict[str, int], header: list[str], rows: list[Row]) -> int:
+    def _may_end_in_a_number(self, second: int, third: int, fourth: int) -> bool:
+        """Sorted ids look like an index, but then a weight follows, and relations come second."""
+        if self._header or not all(map(_NUMBER.fullmatch, self._values(fourth))):
+            return False
+        fractions = not "".join(self._values(fourth)).isdecimal()
+        return fractions or len(self._values(second)) < len(self._values(third))
+
+    def _in_order(self, start: int) -> str:
+        after = len(self._first.cells) - start - 3
+        return "--columns " + ",".join(["_"] * start + [*ROLES] + ["_"] * after)
+
+    def _unclear(self, advice: str) -> InputError:
+        return self._fail(
+            f"cannot tell which of {self._first.cells} are the head, relation and tail. Give"
+            f" {advice}."
+        )
+
+    def _width(self, columns: dict[str, int], listed: int) -> int:
         """The header's, or that of the columns read plus those that most rows have."""
-        needed = max(1 + max(columns.values()), len(header), self._wanted.listed)
-        widths = sorted(len(row.cells) for row in rows)
-        if header or not widths:
+        needed = max(1 + max(columns.values()), len(self._header), listed)
+        widths = sorted(len(row.cells) for row in self._rows)
+        if self._header or not widths:
             return needed
-        return max(needed, widths[-1] if "label" in columns else widths[(len(widths) - 1) // 2])
+        if "label" in columns or self._holds_labels(needed):
+            return max(needed, widths[-1])
+        return max(needed, widths[(len(widths) - 1) // 2])
 
-    def _describe(
-        self, columns: dict[str, int], header: list[str], rows: list[Row], width: int
-    ) -> None:
-        def name(i: int) -> str | int:
-            return header[i].strip() if i < len(header) and header[i].strip() else i + 1
+    def _without_labels(self, columns: dict[str, int]) -> dict[str, int]:
+        label = columns.get("label")
+        if label is not None and (self._holds_labels(label) or not self._values(label)):
+            self._reading.how["unread_labels"] = self._name(label) if self._header else "label"
+        return {role: columns[role] for role in ROLES}
 
-        how = self._reading.how
-        ignored = [i for i in range(width) if i not in columns.values()]
-        how["columns"] = {role: name(i) for role, i in sorted(columns.items(), key=lambda c: c[1])}
-        how["ignored_columns"] = [name(i) for i in ignored]
-        if "label" in columns or "label" in self._wanted.places:
+    def _look_for_labels(self, unused: list[int]) -> None:
+        """False rows must not pass for facts because nothing named their column."""
+        for i in unused:
+            meanings = {self._labels.meaning(row.cell(i)) for row in self._rows}
+            if None in meanings or not meanings >= {TRUE, FALSE} or self._is_index(i):
+                continue
+            name, advice = self._name(i), self._wanted.advice(self._pair("label", i))
+            self._reading.how["possible_labels"] = name
+            self._reading.notes.append(f"Column {name!r} was not read as labels; {advice} would.")
+            self._reading.open_question = (
+                f"column {name!r} may hold labels. Give {advice} if it does, or"
+                f" {self._wanted.advice('label=none')} if every row is a fact."
+            )
             return
-        for i in ignored:
-            meanings = {self._labels.meaning(_cell(row, i)) for row in rows}
-            binary = meanings >= {TRUE, FALSE} and None not in meanings
-            if binary and i >= self._wanted.listed and not (i == 0 and _is_index(rows, 0)):
-                how["possible_labels"] = name(i)
-                self._reading.notes.append(
-                    f"Column {name(i)!r} was not read as labels; --columns label={i + 1} would."
-                )
-                return
 
+    def _is_index(self, column: int) -> bool:
+        return column == 0 and is_index(self._rows, 0)
 
-def _has_row_names(header: Row, rows: list[Row]) -> bool:
-    """R writes a header one cell shorter than its numbered rows."""
-    return max(len(row.cells) for row in rows) == len(header.cells) + 1 and _is_index(rows, 0)
+    def _extras(self, columns: dict[str, int], places: Places, width: int) -> dict[str, int]:
+        """Every other column but a nameless index, each under a name of its own."""
+        fallback = dict(enumerate(self._wanted.listed)) | {i: role for role, i in places.items()}
+        extras: dict[str, int] = {}
+        for i in sorted(set(range(width)) - set(columns.values())):
+            name = self._name(i)
+            if isinstance(name, int):
+                if self._is_index(i):
+                    continue
+                name = fallback.get(i, "").strip("_") or f"column_{i + 1}"
+            name = unguarded(name)
+            extras[f"{name}_{i + 1}" if name in extras else name] = i
+        return extras

@@ -5,7 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reed_jax.io.labels import Labels
-from reed_jax.io.triple_table import FALSE, TEXT, TRUE, TripleTable
+from reed_jax.io.rdf import SYNTAXES
+from reed_jax.io.triple_table import FALSE, ROLES, TEXT, TRUE, TripleTable
 
 _SAMPLE_ROWS = 1000
 # Applied in turn, after case and Unicode forms are folded.
@@ -18,12 +19,15 @@ _FOLDS = (
 
 
 def doubts(table: TripleTable) -> list[str]:
-    notes = [_spaces(table), *map(_lookalikes, table.vocabulary)]
-    if table.readings[0].how.get("header_line") is None:
+    notes = [_spaces(table), _brackets(table), *map(_lookalikes, table.vocabulary)]
+    first = table.readings[0]
+    if first.rows and first.how["header_line"] is None and first.format not in SYNTAXES:
         rows = [table.names(row) for row in range(min(len(table), _SAMPLE_ROWS))]
         heads, relations, tails = ({row[column] for row in rows} for column in range(3))
-        if len(table) >= 20:
-            notes.append(_column_order(heads, relations, tails))
+        if len(table) >= 20 and (order := _other_order(heads, relations, tails)):
+            notes.append(_order_advice(order, first.how["columns"]))
+        if table.has_labels and "label" in first.how["columns"]:
+            notes.append(_padding_as_labels(table))
         if not table.has_labels:
             notes.append(_labels_as_tails(heads, tails))
     return [note for note in notes if note]
@@ -34,6 +38,16 @@ def _spaces(table: TripleTable) -> str | None:
     if not spaced:
         return None
     return f"Kept the white space around {spaced[0]!r} ({len(spaced):,} in all); --trim removes it."
+
+
+def _brackets(table: TripleTable) -> str | None:
+    iris = (n for n in table.vocabulary.entities[:_SAMPLE_ROWS] if n.startswith("<") and ":" in n)
+    iri = next((name for name in iris if name.endswith(">")), None)
+    if iri is None or table.readings[0].format in SYNTAXES:
+        return None
+    return (
+        f"Kept the brackets of {iri!r}, so it matches no name from RDF; --rdf-terms removes them."
+    )
 
 
 def _lookalikes(names: tuple[str, ...]) -> str | None:
@@ -52,15 +66,30 @@ def _lookalikes(names: tuple[str, ...]) -> str | None:
     )
 
 
-def _column_order(heads: set[str], relations: set[str], tails: set[str]) -> str | None:
-    """Without a header, head-tail-relation order shows as relations that are also heads."""
+def _other_order(heads: set[str], relations: set[str], tails: set[str]) -> str | None:
+    """Without a header, another order shows as relations that are entities, or as too many ids."""
+    are_ids = "".join(heads | relations | tails).isdecimal()
     for entities, other, order in (
         (heads, tails, "head,tail,relation"),
         (tails, heads, "relation,head,tail"),
     ):
+        if are_ids and 2 * len(other) < min(len(relations), len(entities)):
+            return order
         if relations & entities and other.isdisjoint(entities | relations):
-            return f"The middle column holds entities. If the order is {order}, give --columns."
+            return order
     return None
+
+
+def _order_advice(order: str, columns: dict[str, int]) -> str:
+    places = columns | dict(zip(order.split(","), (columns[role] for role in ROLES), strict=True))
+    pairs = ",".join(f"{role}={place}" for role, place in places.items())
+    return f"The relations look like entities. If the order is {order}, give --columns {pairs}."
+
+
+def _padding_as_labels(table: TripleTable) -> str | None:
+    if (table.labels[table.origins == 0] != FALSE).any():
+        return None
+    return "Every row is labelled false. If that column holds no labels, give --columns label=none."
 
 
 def _labels_as_tails(heads: set[str], tails: set[str]) -> str | None:

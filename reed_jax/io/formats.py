@@ -1,6 +1,7 @@
 """Reads one file, or one table in memory, whatever its format."""
 
 import itertools
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,18 +11,24 @@ import pandas as pd
 
 from reed_jax.errors import InputError
 from reed_jax.io import rdf
-from reed_jax.io.cells import blocks_of
+from reed_jax.io.cells import Block, blocks_of
 from reed_jax.io.delimited import read_delimited
 from reed_jax.io.frames import frame_blocks, has_names, parquet_blocks, row_blocks
 from reed_jax.io.headers import is_spelt_out, names_a_triple
+from reed_jax.io.json_lines import json_blocks
 from reed_jax.io.parsing import read_cells
 from reed_jax.io.text import read_text
 from reed_jax.io.triple_table import Reading, TripleTable
 from reed_jax.options.data import ReadOptions
 
 _BY_MAGIC = {b"PK\x03\x04": "xlsx", b"PAR1": "parquet"}
-_BY_SUFFIX = {"nt": "n-triples", "ntriples": "n-triples", "ttl": "turtle", "parquet": "parquet"}
-_UNREAD = ("xls", "ods", "json", "jsonl", "jsonld", "xml", "rdf", "owl", "nq", "npy", "pkl")
+_BY_SUFFIX = {
+    **{"nt": "n-triples", "ntriples": "n-triples", "nq": "n-quads", "nquads": "n-quads"},
+    **{"ttl": "turtle", "parquet": "parquet", "jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl"},
+}
+_UNREAD = ("xls", "ods", "jsonld", "xml", "rdf", "owl", "npy", "pkl")
+_JSON_START = re.compile(r'\s*\{\s*"[^"\n]*"\s*:')
+_SPARQL_HEADER = re.compile(r"\?\w+(\t\?\w+){2,}[\r\n]")
 
 
 def _format(path: Path) -> str:
@@ -30,36 +37,68 @@ def _format(path: Path) -> str:
         raise InputError(f"{path} is a pipe or a device. Save its content to a file first.")
     with path.open("rb") as file:
         magic = file.read(64)
-    suffixes = [s for s in path.name.lower().split(".")[1:] if s not in ("gz", "bz2", "xz")]
+    suffixes = [s for s in path.name.lower().split(".")[1:] if s not in ("gz", "bz2", "xz", "zst")]
     suffix = suffixes[-1] if suffixes else ""
     if magic[:4] in _BY_MAGIC and b"\0" in magic and suffix != "ods":
         return _BY_MAGIC[magic[:4]]
     if suffix in _UNREAD:
         raise InputError(
             f"{path}: .{suffix} files are not supported. Save it as CSV, TSV, xlsx, Parquet,"
-            " N-Triples or Turtle."
+            " JSON Lines, N-Triples, N-Quads or Turtle."
         )
     return _BY_SUFFIX.get(suffix, "text")
 
 
-def read_file(path: Path, options: ReadOptions) -> TripleTable:
+def read_file(
+    path: Path, options: ReadOptions, partition: Mapping[str, str] | None = None
+) -> TripleTable:
+    """`partition` is the columns that a Parquet file leaves to the names of its folders."""
+    reading, blocks, options = open_cells(path, options, partition)
+    table = read_cells(blocks, reading, options)
+    return table.renamed(rdf.term_name) if options.rdf_terms else table
+
+
+def open_cells(
+    path: Path, options: ReadOptions, partition: Mapping[str, str] | None = None
+) -> tuple[Reading, Iterable[Block], ReadOptions]:
+    """A file's rows of cells, and the options together with what its format settles."""
     reading = Reading(str(path), _format(path))
     if reading.format == "parquet":
-        return read_cells(parquet_blocks(path), reading, options.replace(header=True))
+        return reading, parquet_blocks(path, partition or {}), options.replace(header=True)
     if reading.format == "xlsx":
         from reed_jax.io.workbooks import workbook_blocks
 
-        return read_cells(workbook_blocks(path, reading, options), reading, options)
+        return reading, workbook_blocks(path, reading, options), options
     passages = read_text(path, reading, options.encoding, options.skip_lines)
-    if reading.format == "text":
-        return read_cells(read_delimited(passages, reading, options), reading, options)
-    rows = rdf.turtle_rows if reading.format == "turtle" else rdf.line_rows
-    fixed = ReadOptions(header=False, columns="head,relation,tail")
-    return read_cells(blocks_of(rows(passages, reading)), reading, fixed)
+    start = passages[0].text if passages else ""
+    if reading.format in rdf.SYNTAXES:
+        rows = rdf.turtle_rows if reading.format == "turtle" else rdf.line_rows
+        columns = (
+            "head,relation,tail,graph" if reading.format == "n-quads" else "head,relation,tail"
+        )
+        return (
+            reading,
+            blocks_of(rows(passages, reading)),
+            ReadOptions(header=False, columns=columns),
+        )
+    if reading.format == "jsonl" or (_JSON_START.match(start) and not options.delimiter):
+        reading.format = "jsonl"
+        blocks, has_keys = json_blocks(passages, reading)
+        return reading, blocks, options.replace(header=has_keys or options.header)
+    if _SPARQL_HEADER.match(start) and options.rdf_terms is None:
+        options = options.replace(rdf_terms=True, header=True)
+    if options.rdf_terms and options.quotes is None and "\t" in start:
+        options = options.replace(quotes=False)
+    return reading, read_delimited(passages, reading, options), options
 
 
 def read_memory(source: Any, options: ReadOptions) -> TripleTable:
     """A DataFrame, or rows: sequences, dictionaries or the rows of an array."""
+    table = _read_memory(source, options)
+    return table.renamed(rdf.term_name) if options.rdf_terms else table
+
+
+def _read_memory(source: Any, options: ReadOptions) -> TripleTable:
     if isinstance(source, np.ndarray):
         source = pd.DataFrame(source) if source.dtype.names or source.ndim == 2 else source.tolist()
     if isinstance(source, pd.DataFrame):
@@ -74,7 +113,7 @@ def read_memory(source: Any, options: ReadOptions) -> TripleTable:
     rows = iter(source)
     first = list(itertools.islice(rows, 1))
     if first and isinstance(first[0], Mapping):
-        return read_memory(pd.DataFrame([*first, *rows], dtype=object), options)
+        return _read_memory(pd.DataFrame([*first, *rows], dtype=object), options)
     options = options.replace(header=_is_header(first, options))
     return read_cells(row_blocks(itertools.chain(first, rows)), Reading("triples", "rows"), options)
 

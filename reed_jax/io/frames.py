@@ -1,7 +1,7 @@
 """Cells from tables that have typed columns: Parquet files, DataFrames, arrays and lists."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -60,14 +60,18 @@ def row_blocks(rows: Iterable[Any]) -> Iterator[Block]:
     return blocks_of((number, cells(number, row)) for number, row in enumerate(rows, 1))
 
 
-def parquet_blocks(path: Path) -> Iterator[Block]:
+def parquet_blocks(path: Path, partition: Mapping[str, str]) -> Iterator[Block]:
     try:
         with pq.ParquetFile(path) as file:
             names = [n for n in file.schema_arrow.names if not n.startswith("__index_level_")]
             # Parquet stores a repeated name once, so its real size shows only as it is read.
             unpacked = 0
-            batches = (batch.columns for batch in file.iter_batches(8192, columns=names))
-            for block in _column_blocks(names, batches):
+            constants = {k: v for k, v in partition.items() if k not in names}
+            batches = (
+                [*batch.columns, *(pa.repeat(value, len(batch)) for value in constants.values())]
+                for batch in file.iter_batches(8192, columns=names)
+            )
+            for block in _column_blocks([*names, *constants], batches):
                 unpacked += block.cells.nbytes
                 limits.check_unpacked(path, unpacked, path.stat().st_size)
                 yield block

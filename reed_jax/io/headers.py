@@ -1,30 +1,58 @@
-"""The words by which a header, or `--columns`, names what a column holds."""
+"""The words by which a header names what a column holds, and which of two such columns wins."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from reed_jax.errors import InputError
 from reed_jax.io.triple_table import ROLES
-from reed_jax.options.declare import suggestion
 
-# Where two columns could play a role, the earlier word wins: `source` yields to `head`.
-_WORDS = {
-    "head": "head subject subj sub h s entity1 node1 src source from start",
-    "relation": "relation predicate pred rel relationship property r p edge type",
-    "tail": "tail object obj t o entity2 node2 dst destination target to end",
+# A word yields without a question only to one of an earlier group: `source` to `head`.
+WORDS = {
+    "head": "head subject subj sub entity1 node1, h s src source from, start",
+    "relation": "relation predicate pred rel relationship metaedge, property r p edge, type",
+    "tail": "tail object obj entity2 node2, t o dst destination target to, end",
     "label": "label truth truthvalue istrue true iscorrect correct gold groundtruth",
     "split": "split",
+    "negated": "negated isnegated",
 }
 _ENDINGS = ("", "name", "entity", "node", "type", "label", "id", "uri")
-_RANKS = {
-    word + ending: (role, rank, place)
-    for role, words in _WORDS.items()
-    for rank, word in enumerate(words.split())
-    for place, ending in enumerate(_ENDINGS if role in ROLES and len(word) > 2 else [""])
-    if ending != "type" or role == "relation"
+_PAIRS = {
+    *(("h", "t"), ("s", "o"), ("from", "to"), ("start", "end")),
+    *((head, tail) for head in ("src", "source") for tail in ("dst", "destination", "target")),
 }
-_EXAMPLE = "such as head,tail,relation,_,label or head=Drug,relation=Effect,tail=3"
+# Each tool's own names for the head, the relation and the tail. The first that fits is taken.
+_CONVENTIONS = {
+    "Neo4j": (r".*:start_id(\(.*\))?", ".*:type", r".*:end_id(\(.*\))?"),
+    "APOC": ("_start", "_type", "_end"),
+    "APOC JSON": (r"start\.id", "label", r"end\.id"),
+    "reed": ("head", "relation", "tail"),
+    "KGX": ("subject", "predicate", "object"),
+    "KGTK": ("node1", "label", "node2"),
+    "Gephi": ("source", "label", "target"),
+}
+_DIRECTIONS = {"directed", "undirected", "mixed"}
+
+
+class Word(NamedTuple):
+    role: str
+    group: int
+    rank: int
+    stem: str
+    ending: str
+
+
+def _vocabulary() -> dict[str, Word]:
+    words: dict[str, Word] = {}
+    for role, groups in WORDS.items():
+        for group, stems in enumerate(groups.split(",")):
+            for stem in stems.split():
+                for ending in _ENDINGS if role in ROLES and len(stem) > 2 else [""]:
+                    if ending != "type" or role == "relation":
+                        words[stem + ending] = Word(role, group, len(words), stem, ending)
+    return words
+
+
+_KNOWN = _vocabulary()
 
 
 def plain(cell: str) -> str:
@@ -32,17 +60,9 @@ def plain(cell: str) -> str:
     return re.sub(r"[\W_]+", "", re.sub(r"(?<=\S)\s*\([^()]*\)\s*$", "", cell).casefold())
 
 
-def roles_in(cells: Sequence[str]) -> dict[str, int]:
-    """The column of each role that a header row names."""
-    found = sorted((_RANKS[word], i) for i, word in enumerate(map(plain, cells)) if word in _RANKS)
-    roles = {role: i for (role, _, _), i in reversed(found)}
-    if "relation" not in roles and roles.keys() >= {"head", "tail", "label"}:
-        roles["relation"] = roles.pop("label")  # an edge list: source, label, target
-    return roles
-
-
-def names_a_triple(cells: Sequence[str]) -> bool:
-    return roles_in(cells).keys() >= set(ROLES)
+def word_of(cell: str) -> Word | None:
+    marked = re.search(r":(START_ID|END_ID|TYPE)\b", cell)  # Neo4j allows a name before these
+    return _KNOWN.get(plain(marked[0] if marked else cell))
 
 
 def is_spelt_out(cell: str) -> bool:
@@ -50,33 +70,81 @@ def is_spelt_out(cell: str) -> bool:
     return len(plain(cell)) > 2 and plain(cell).isalpha()
 
 
-class Wanted(NamedTuple):
-    """What `--columns` asks for."""
-
-    places: dict[str, int | None]  # from 0; None says that there is no such column
-    names: dict[str, str]
-    listed: int = 0  # the length of a list in file order
+def _claims(header: Sequence[str]) -> dict[str, dict[int, Word]]:
+    """For each role, the columns whose names could mean it, the likeliest first."""
+    found = sorted((word, i) for i, cell in enumerate(header) if (word := word_of(cell)))
+    return {role: {i: word for word, i in found if word.role == role} for role in WORDS}
 
 
-def parse_columns(text: str | None) -> Wanted:
-    """Roles in file order; role=name and role=number pairs; or header names in triple order."""
-    if text is None:
-        return Wanted({}, {})
-    words = [word.strip() for word in text.split(",")]
-    if not any("=" in word for word in words):
-        if names_a_triple(words):
-            return Wanted(dict(roles_in(words)), {}, len(words))
-        if len(words) not in (3, 4):
-            raise InputError(f"--columns {text!r} must name head, relation and tail, {_EXAMPLE}.")
-        return Wanted({}, dict(zip(_WORDS, words, strict=False)))
-    wanted = Wanted({}, {})
-    for role, _, value in (map(str.strip, word.partition("=")) for word in words):
-        if role not in _WORDS:
-            raise InputError(f"--columns does not know {role!r}. {suggestion(role, _WORDS)}")
-        if value.isdecimal() and int(value) > 0:
-            wanted.places[role] = int(value) - 1
-        elif value in ("", "none") and role not in ROLES:
-            wanted.places[role] = None
-        else:
-            wanted.names[role] = value
-    return wanted
+def roles_in(header: Sequence[str]) -> dict[str, int]:
+    """The likeliest column of each role that a header names, whatever the rows hold."""
+    roles = {role: next(iter(words)) for role, words in _claims(header).items() if words}
+    if "relation" not in roles and roles.keys() >= {"head", "tail", "label"}:
+        roles["relation"] = roles.pop("label")  # an edge list: source, label, target
+    return roles
+
+
+def names_a_triple(header: Sequence[str]) -> bool:
+    return roles_in(header).keys() >= set(ROLES)
+
+
+class Contest(NamedTuple):
+    """For each role, the column that wins it and then any with an equal claim."""
+
+    columns: dict[str, list[int]]
+    convention: str | None
+
+
+def contest(
+    header: Sequence[str], values: Callable[[int], set[str]], holds_labels: Callable[[int], bool]
+) -> Contest:
+    """`values` gives a column's first cells that are filled, in lower case."""
+    claims = _claims(header)
+    directions = [i for i in claims["relation"] if values(i) and values(i) <= _DIRECTIONS]
+    convention, fixed = _convention(header, is_gephi=bool(directions))
+    if convention == "Gephi":  # its Type says whether an edge is directed, and its Label is a name
+        claims["relation"] = {i: w for i, w in claims["relation"].items() if i not in directions}
+        if "relation" in fixed and not values(fixed["relation"]):
+            del claims["label"][fixed.pop("relation")]
+    if fixed.get("relation") in claims["label"]:
+        place = fixed.pop("relation")
+        if not claims["relation"] or (values(place) and not holds_labels(place)):
+            fixed["relation"] = place
+    _drop_unpaired(claims["head"], claims["tail"])
+    columns = {}
+    for role, words in claims.items():
+        if role in fixed:  # only its own ids can dispute a name
+            ids = [i for i in words if is_id_of(header[i], header[fixed[role]])]
+            columns[role] = [fixed[role], *ids]
+        elif free := [i for i in words if i not in fixed.values()]:
+            columns[role] = [i for i in free if words[i].group == words[free[0]].group]
+    if "relation" not in columns and columns.keys() >= {"head", "tail", "label"}:
+        columns["relation"] = columns.pop("label")[:1]
+    return Contest(columns, convention)
+
+
+def is_id_of(cell: str, other: str) -> bool:
+    return plain(cell) in (plain(other) + "id", plain(other) + "uri")
+
+
+def _convention(header: Sequence[str], *, is_gephi: bool) -> tuple[str | None, dict[str, int]]:
+    """The tool whose names for the two ends the header has, and the columns that it names."""
+    for tool, patterns in _CONVENTIONS.items():
+        places = {
+            role: i
+            for role, pattern in zip(ROLES, patterns, strict=True)
+            for i, cell in enumerate(header)
+            if re.fullmatch(pattern, cell.strip(), re.IGNORECASE)
+        }
+        if "head" in places and "tail" in places and (is_gephi or tool != "Gephi"):
+            return tool, places
+    return None, {}
+
+
+def _drop_unpaired(heads: dict[int, Word], tails: dict[int, Word]) -> None:
+    """Beside `from` and `to`, a `source` without a `target` says where a row came from."""
+    pairs = [(h, t) for h in heads for t in tails if (heads[h].stem, tails[t].stem) in _PAIRS]
+    paired = {i for pair in pairs for i in pair}
+    for words in (heads, tails) if pairs else ():
+        for i in [i for i, word in words.items() if word.group and i not in paired]:
+            del words[i]

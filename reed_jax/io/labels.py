@@ -1,4 +1,4 @@
-"""Reads the label column and the split column."""
+"""Reads the columns of labels, splits and negations."""
 
 import unicodedata
 from collections.abc import Callable, Mapping
@@ -6,7 +6,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import pyarrow as pa
 
-from reed_jax.errors import InputError, LabelError
+from reed_jax.errors import InputError
+from reed_jax.io.cells import Row
+from reed_jax.io.column_option import parse_columns
 from reed_jax.io.triple_table import FALSE, SPLIT_WORDS, TRUE, UNLABELLED
 
 _STANDARD = {
@@ -37,7 +39,8 @@ def _decode(cells: pa.Array, meanings: Mapping[str, int]) -> tuple[np.ndarray, s
 class Labels:
     """The meaning of each label word in one file. A blank is unlabelled, never false."""
 
-    def __init__(self, label_words: str | None) -> None:
+    def __init__(self, label_words: str | None, columns: str | None = None) -> None:
+        self._advice = parse_columns(columns).advice
         self._custom = label_words is not None
         self._meanings = (_STANDARD if label_words is None else _parse(label_words)).copy()
         self._meanings[""] = UNLABELLED
@@ -46,25 +49,51 @@ class Labels:
     def meaning(self, cell: str) -> int | None:
         return self._meanings.get(_word(cell))
 
+    def fill(self, rows: list[Row], column: int) -> bool:
+        """Whether most cells that are filled are labels. The others are reported later, by line."""
+        cells = [cell for row in rows if (cell := row.cell(column))]
+        return 2 * sum(self.meaning(cell) is not None for cell in cells) > len(cells)
+
     def read(self, cells: pa.Array, place: Place) -> np.ndarray:
         labels, words = _decode(cells, self._meanings)
-        for row in np.flatnonzero(labels == _UNKNOWN)[:1]:
+        if (labels == _UNKNOWN).any():
+            row = int(np.argmax(labels == _UNKNOWN))
             known = "those of --label-words" if self._custom else "1/0, 1/-1, true/false or yes/no"
-            raise LabelError(
+            raise InputError(
                 f"{place(row)}: {cells[row].as_py()!r} is not a label. Labels are {known}, or"
-                " blank. Give your own with --label-words TRUE,FALSE,UNLABELLED, or --columns"
-                " label=none if the column holds something else."
+                " blank. Give your own with --label-words TRUE,FALSE,UNLABELLED; or"
+                f" {self._advice('label=NAME')} if another column holds the labels, or"
+                f" {self._advice('label=none')} if every row is a fact."
             )
         self._seen |= words
         if not self._custom and self._seen >= {"0", "-1"}:
             rows = np.flatnonzero(labels == FALSE)
             spelt = [_word(cell) for cell in cells.take(rows).to_pylist()]
             row = rows[max(spelt.index(word) for word in {"0", "-1"} & words)]
-            raise LabelError(
+            raise InputError(
                 f"{place(row)}: the labels include both 0 and -1, and one may mean unknown. Give"
                 " --label-words 1,-1,0 (0 is unlabelled), 1,0,-1 or 1,0/-1 (both are false)."
             )
         return labels
+
+    def read_splits(self, cells: pa.Array, place: Place) -> np.ndarray:
+        return self._read_words(cells, place, "split", SPLIT_WORDS, "train, valid or test")
+
+    def read_negated(self, cells: pa.Array, place: Place) -> np.ndarray:
+        meanings = _STANDARD | {"": FALSE}
+        return self._read_words(cells, place, "negated", meanings, "true, false or blank") == TRUE
+
+    def _read_words(
+        self, cells: pa.Array, place: Place, role: str, meanings: Mapping[str, int], known: str
+    ) -> np.ndarray:
+        codes, _ = _decode(cells, meanings)
+        if (codes == _UNKNOWN).any():
+            row = int(np.argmax(codes == _UNKNOWN))
+            raise InputError(
+                f"{place(row)}: {cells[row].as_py()!r} is not {known}. Correct it, or ignore the"
+                f" column with {self._advice(f'{role}=none')}."
+            )
+        return codes
 
 
 def _parse(text: str) -> dict[str, int]:
@@ -76,13 +105,3 @@ def _parse(text: str) -> dict[str, int]:
             " unlabelled, such as right,wrong/bad,unsure."
         )
     return dict(pairs)
-
-
-def read_splits(cells: pa.Array, place: Place) -> np.ndarray:
-    splits, _ = _decode(cells, SPLIT_WORDS)
-    for row in np.flatnonzero(splits == _UNKNOWN)[:1]:
-        raise InputError(
-            f"{place(row)}: {cells[row].as_py()!r} is not train, valid or test. Correct it, or"
-            " ignore the column with --columns split=none."
-        )
-    return splits

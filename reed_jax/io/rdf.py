@@ -5,6 +5,7 @@ were written, so that it never merges with an IRI or another literal.
 """
 
 import re
+import urllib.parse
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +13,7 @@ import pyoxigraph as ox
 
 from reed_jax.errors import InputError
 from reed_jax.io.text import Passage, numbered_lines
-from reed_jax.io.triple_table import Reading
+from reed_jax.io.triple_table import Reading, TripleTable
 
 Rows = Iterator[tuple[int, list[str]]]
 SYNTAXES = {
@@ -20,6 +21,9 @@ SYNTAXES = {
     "n-quads": ox.RdfFormat.N_QUADS,
     "turtle": ox.RdfFormat.TURTLE,
 }
+# Before a name that is not an IRI, when one is written. Reading takes it off again.
+OWN_BASE = "urn:x-reed:"
+NUMBERED_BLANK = re.compile(r"_:b[0-9]+")
 _STRING = "http://www.w3.org/2001/XMLSchema#string"
 # The parser would turn @en-GB into @en-gb and drop ^^xsd:string, so both pass it in disguise.
 _CAPITAL_TAG = re.compile(r"""@(?<=["']@)([a-z-]*[A-Z][A-Za-z0-9-]*)""")
@@ -37,6 +41,8 @@ def _parse(text: str, syntax: str) -> Iterator[ox.Quad]:
 def _name(term: Any) -> str:
     if isinstance(term, ox.NamedNode):
         name = term.value
+        if name.startswith(OWN_BASE):
+            return urllib.parse.unquote(name.removeprefix(OWN_BASE))
     elif isinstance(term, ox.Literal) and (term.language or term.datatype.value == _STRING):
         name = f'"{term.value}"' + str(term).rpartition('"')[2]
     elif isinstance(term, ox.Literal):
@@ -49,13 +55,33 @@ def _name(term: Any) -> str:
     return name
 
 
+def term_name(cell: str) -> str:
+    """The name of a cell in Turtle's syntax, as SPARQL writes them. Other text stays as it is."""
+    if re.fullmatch(r"<[^<>\\]+>", cell):
+        return cell[1:-1]
+    try:
+        (quad,) = _parse(f"<urn:s> <urn:p> {cell} .", "turtle")
+    except (SyntaxError, ValueError):
+        return cell
+    return cell if isinstance(quad.object, ox.BlankNode) else _name(quad.object)
+
+
+def with_own_blanks(table: TripleTable, scope: str) -> TripleTable:
+    """Every Turtle file numbers its blank nodes from 1, so two files must be kept apart."""
+    if table.readings[0].format != "turtle":
+        return table
+    return table.renamed(lambda n: f"{n}-{scope}" if NUMBERED_BLANK.fullmatch(n) else n)
+
+
 def line_rows(passages: list[Passage], reading: Reading) -> Rows:
     """N-Triples or N-Quads. A blank node is named by its label."""
     for passage in passages:
         lines = [n for n, line in numbered_lines([passage]) if line.lstrip()[:1] not in ("", "#")]
         try:
             for line, quad in zip(lines, _parse(passage.text, reading.format), strict=True):
-                yield line, [_name(quad.subject), _name(quad.predicate), _name(quad.object)]
+                terms = list(quad)  # the last is the graph
+                in_default = isinstance(terms[3], ox.DefaultGraph)
+                yield line, [_name(term) for term in (terms[:3] if in_default else terms)]
         except (SyntaxError, ValueError) as error:
             line = passage.first_line + (getattr(error, "lineno", None) or 1) - 1
             raise InputError(

@@ -1,7 +1,8 @@
 """The rows of a source as they were read: in input order, with nothing merged."""
 
 import dataclasses
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), 2),
 }
 TEXT = pa.large_string()
+_LINE_FORMATS = ("text", "jsonl", "n-triples", "n-quads")
 
 
 @dataclasses.dataclass
@@ -33,9 +35,23 @@ class Reading:
     how: dict[str, Any] = dataclasses.field(default_factory=dict)
     # Whatever was skipped, changed or guessed.
     notes: list[str] = dataclasses.field(default_factory=list)
+    # What the user must answer before the rows can be taken as facts.
+    open_question: str | None = None
+    # By column: the last line whose cell cannot serve as a name or a label, and why.
+    not_names: dict[int, tuple[int, str]] = dataclasses.field(default_factory=dict)
 
     def at(self, line: int) -> str:
-        return f"{self.source}, {'line' if self.format in ('text', 'n-triples') else 'row'} {line}"
+        return f"{self.source}, {'line' if self.format in _LINE_FORMATS else 'row'} {max(line, 1)}"
+
+    def columns_used(self) -> str:
+        """Which columns were read as what, and which were left."""
+
+        def shown(name: str | int) -> str:
+            return repr(name) if isinstance(name, str) else f"column {name}"
+
+        used = [f"{shown(name)} as {role}" for role, name in self.how["columns"].items()]
+        left = [shown(name) for name in self.how["ignored_columns"]]
+        return f"used {', '.join(used)}; left {', '.join(left) or 'no column'}."
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -50,20 +66,24 @@ class TripleTable:
     triples: np.ndarray  # int32 [n, 3], ids in `vocabulary`
     labels: np.ndarray  # int8 [n]: TRUE, FALSE or UNLABELLED
     lines: np.ndarray  # int64 [n], from 1
-    origins: np.ndarray  # int8 [n], index into `readings`
+    origins: np.ndarray  # [n], index into `readings`
     readings: tuple[Reading, ...]
     has_labels: bool
     splits: np.ndarray | None = None  # int8 [n], index into SPLITS
     gives_ids: bool = False
     entity_features: np.ndarray | None = None
     relation_features: np.ndarray | None = None
+    # The source's other columns, by name and in its order: text, with "" for a blank.
+    extras: dict[str, pa.ChunkedArray] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: np.ndarray) -> "TripleTable":
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         return dataclasses.replace(
             self,
+            extras={name: cells.take(rows) for name, cells in self.extras.items()},
             triples=self.triples[rows],
             labels=self.labels[rows],
             lines=self.lines[rows],
@@ -95,16 +115,23 @@ class TripleTable:
 
     def compacted(self) -> "TripleTable":
         """Forgets the names that no row uses."""
-        used = [np.zeros(len(names), bool) for names in self.vocabulary]
-        used[0][self.triples[:, ::2]] = used[1][self.triples[:, 1]] = True
-        if self.gives_ids or all(mask.all() for mask in used):
+        if self.gives_ids:
             return self
-        kept = [
-            tuple(names[i] for i in np.flatnonzero(mask))
-            for names, mask in zip(self.vocabulary, used, strict=True)
-        ]
-        triples = _renumbered(self.triples, *(np.cumsum(mask) - 1 for mask in used))
-        return dataclasses.replace(self, vocabulary=Vocabulary(*kept), triples=triples)
+        vocabulary, triples = compacted(self.vocabulary, self.triples)
+        return dataclasses.replace(self, vocabulary=vocabulary, triples=triples)
+
+    def with_entities(self, names: tuple[str, ...], ends: np.ndarray) -> "TripleTable":
+        """`ends` are the heads and then the tails, as places among `names`."""
+        triples = np.stack([ends[: len(self)], self.triples[:, 1], ends[len(self) :]], axis=1)
+        vocabulary = self.vocabulary._replace(entities=names)
+        return dataclasses.replace(self, vocabulary=vocabulary, triples=triples)
+
+    def renamed(self, rename: Callable[[str], str]) -> "TripleTable":
+        """The same rows with each name changed, and the vocabulary sorted again."""
+        entities, relations = (encode([pa.array(map(rename, n), TEXT)]) for n in self.vocabulary)
+        triples = _renumbered(self.triples, entities[1], relations[1])
+        vocabulary = Vocabulary(entities[0], relations[0])
+        return dataclasses.replace(self, vocabulary=vocabulary, triples=triples)
 
     def names(self, row: int) -> tuple[str, str, str]:
         entities, relations = self.vocabulary
@@ -116,7 +143,7 @@ class TripleTable:
         return self.readings[self.origins[row]].at(self.lines[row])
 
     def frame(self) -> pd.DataFrame:
-        """head, relation, tail, label (nullable boolean), line and, if there are splits, split."""
+        """head, relation, tail, label (nullable boolean), line and any split, then the extras."""
         entities, relations = (np.array(names, object) for names in self.vocabulary)
         heads, types, tails = self.triples.T
         columns: dict[str, Any] = {
@@ -128,7 +155,31 @@ class TripleTable:
         }
         if self.splits is not None:
             columns["split"] = np.array(SPLITS, object)[self.splits]
-        return pd.DataFrame(columns)
+        return with_extras(pd.DataFrame(columns), self.extras)
+
+
+def with_extras(frame: pd.DataFrame, extras: dict[str, pa.ChunkedArray]) -> pd.DataFrame:
+    """`frame`, then the columns that ride along. One whose name is taken becomes input_NAME."""
+    taken = {name.casefold() for name in frame.columns}
+    columns = {}
+    for name, cells in extras.items():
+        title = name
+        while title.casefold() in taken or (title != name and title in extras):
+            title = f"input_{title}"
+        taken.add(title.casefold())
+        columns[title] = cells.to_numpy(zero_copy_only=False)
+    return pd.concat([frame, pd.DataFrame(columns, frame.index)], axis=1) if columns else frame
+
+
+def compacted(vocabulary: Vocabulary, triples: np.ndarray) -> tuple[Vocabulary, np.ndarray]:
+    """The names that `triples` use, in their order, and `triples` as ids among those."""
+    used = [np.zeros(len(names), bool) for names in vocabulary]
+    used[0][triples[:, ::2]] = True
+    used[1][triples[:, 1]] = True
+    if all(mask.all() for mask in used):
+        return vocabulary, triples.astype(np.int32, copy=False)
+    kept = (tuple(itertools.compress(*each)) for each in zip(vocabulary, used, strict=True))
+    return Vocabulary(*kept), _renumbered(triples, *(np.cumsum(mask) - 1 for mask in used))
 
 
 def _positions(names: Sequence[str], known: Sequence[str]) -> np.ndarray:
@@ -141,7 +192,7 @@ def _renumbered(triples: np.ndarray, entities: np.ndarray, relations: np.ndarray
     return np.stack([entities[heads], relations[types], entities[tails]], axis=1, dtype=np.int32)
 
 
-def _encode(chunks: list[pa.Array]) -> tuple[tuple[str, ...], np.ndarray]:
+def encode(chunks: list[pa.Array]) -> tuple[tuple[str, ...], np.ndarray]:
     """The sorted distinct names, and each name's place among them."""
     encoded = pa.chunked_array(chunks, TEXT).dictionary_encode()
     if not len(encoded):
@@ -158,36 +209,55 @@ def encode_names(
     heads: list[pa.Array], relations: list[pa.Array], tails: list[pa.Array]
 ) -> tuple[Vocabulary, np.ndarray]:
     """Turns chunks of names into a sorted vocabulary and int32 [n, 3] ids."""
-    entity_names, entity_ids = _encode(heads + tails)
-    relation_names, relation_ids = _encode(relations)
+    entity_names, entity_ids = encode(heads + tails)
+    relation_names, relation_ids = encode(relations)
     head_ids, tail_ids = np.split(entity_ids, 2)
     triples = np.stack([head_ids, relation_ids, tail_ids], axis=1)
     return Vocabulary(entity_names, relation_names), triples
 
 
-def join_splits(
-    parts: Sequence[tuple[int, TripleTable]], vocabulary: Vocabulary | None = None
+def join_files(
+    tables: list[TripleTable], splits: list[int | None], vocabulary: Vocabulary | None = None
 ) -> TripleTable:
-    """Joins (split, table of one file) pairs. A `vocabulary` is one that they share already."""
-    tables = [table for _, table in parts]
+    """Joins the tables of single files, each with the split that its name gives it, if any.
+
+    A `vocabulary` is one that they share already.
+    """
     if vocabulary is None:
         every = zip(*(table.vocabulary for table in tables), strict=True)
-        joint = Vocabulary(*(_encode([pa.array(n, TEXT) for n in names])[0] for names in every))
+        joint = Vocabulary(*(encode([pa.array(n, TEXT) for n in names])[0] for names in every))
         triples = [table.ids(joint) for table in tables]
     else:
         joint, triples = vocabulary, [table.triples for table in tables]
     sizes = [len(table) for table in tables]
+    has_labels = splits[0] is not None or any(table.has_labels for table in tables)
+    row_splits = None
+    if splits[0] is not None:
+        row_splits = np.repeat(np.array(splits, np.int8), sizes)
+    elif all(table.splits is not None for table in tables if len(table)):
+        row_splits = np.concatenate([np.zeros(0, np.int8), *(t.splits for t in tables if len(t))])
     return TripleTable(
         joint,
         np.concatenate(triples),
-        np.concatenate([table.as_facts().labels for table in tables]),
+        np.concatenate([(table.as_facts() if has_labels else table).labels for table in tables]),
         np.concatenate([table.lines for table in tables]),
-        origins=np.repeat(np.arange(len(tables), dtype=np.int8), sizes),
+        origins=np.repeat(np.arange(len(tables), dtype=np.int32), sizes),
         readings=tuple(table.readings[0] for table in tables),
-        has_labels=True,
-        splits=np.repeat(np.array([split for split, _ in parts], np.int8), sizes),
+        has_labels=has_labels,
+        splits=row_splits,
         gives_ids=vocabulary is not None,
+        extras=_joined_extras(tables),
     )
+
+
+def _joined_extras(tables: list[TripleTable]) -> dict[str, pa.ChunkedArray]:
+    def chunks(table: TripleTable, name: str) -> list[pa.Array]:
+        if name in table.extras:
+            return table.extras[name].chunks
+        return [pa.repeat(pa.scalar("", TEXT), len(table))]
+
+    names = dict.fromkeys(name for table in tables for name in table.extras)
+    return {n: pa.chunked_array([c for t in tables for c in chunks(t, n)], TEXT) for n in names}
 
 
 def table_of(dataset: Dataset) -> TripleTable:

@@ -24,7 +24,11 @@ from reed_jax.io.triple_table import Reading
 from reed_jax.options.data import ReadOptions
 from reed_jax.options.declare import suggestion
 
-_MAX_ROWS, _MAX_CELL = 1_048_576, 32_767
+_COMPUTES = re.compile(r"\b[A-Z]{1,3}\$?[0-9]+\b|\w\(|&")  # a reference, a call or a join
+_NO_VALUE = (
+    "has no saved value. Open the workbook in a spreadsheet and save it or, if this is a name,"
+    " format the cell as text."
+)
 _DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, IndexError, SyntaxError, TypeError, ValueError)
 # XML cannot hold these characters, so xlsx spells them _xHHHH_, and escapes an underscore likewise.
 _CODE = "x(00[01][0-9A-F]|005F|FFF[EF])"
@@ -38,7 +42,7 @@ def workbook_blocks(path: Path, reading: Reading, options: ReadOptions) -> list[
             check_unpacked(path, sum(e.file_size for e in archive.infolist()), path.stat().st_size)
         with warnings.catch_warnings(action="ignore"), _opened(path, cached=False) as book:
             reading.how["sheet"] = title = _choose_sheet(book, reading, options.sheet)
-            rows = enumerate(_rows(path, book[title]), 1)
+            rows = enumerate(_rows(path, book[title], reading), 1)
             return list(blocks_of(itertools.islice(rows, options.skip_lines, None)))
     except InputError:
         raise
@@ -84,8 +88,8 @@ def _choose_sheet(book: Any, reading: Reading, wanted: str | None) -> str:
     return chosen
 
 
-def _rows(path: Path, sheet: Any) -> Iterator[list[str]]:
-    """A formula gives the value saved with it. One without a value is a name that starts with =."""
+def _rows(path: Path, sheet: Any, reading: Reading) -> Iterator[list[str]]:
+    """A formula gives the value saved with it. Without one, =word is a name, but =A1 is not."""
     with contextlib.ExitStack() as stack:
         saved = None
         for number, row in enumerate(sheet.iter_rows()):
@@ -93,7 +97,11 @@ def _rows(path: Path, sheet: Any) -> Iterator[list[str]]:
                 book = stack.enter_context(_opened(path, cached=True))
                 saved = itertools.islice(book[sheet.title].iter_rows(), number, None)
             values = row if saved is None else next(saved)
-            yield [_shown(cell, value) for cell, value in zip(row, values, strict=True)]
+            cells = [_shown(cell, value) for cell, value in zip(row, values, strict=True)]
+            for i, text in enumerate(() if saved is None else cells):
+                if row[i].data_type == "f" and values[i].value is None and _COMPUTES.search(text):
+                    reading.not_names[i] = (number + 1, f"the formula {text} {_NO_VALUE}")
+            yield cells
 
 
 def _shown(cell: Any, saved: Any) -> str:
@@ -114,12 +122,6 @@ def write_workbook(frame: pd.DataFrame, path: Path) -> None:
     rows = [list(map(str, frame.columns))]
     rows += frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
     rows = [[_storable(value) for value in row] for row in rows]
-    longest = max((len(v) for row in rows for v in row if isinstance(v, str)), default=0)
-    if len(rows) > _MAX_ROWS or longest > _MAX_CELL:
-        raise InputError(
-            f"A worksheet holds {_MAX_ROWS:,} rows and {_MAX_CELL:,} characters a cell, but this"
-            f" table has {len(rows):,} and {longest:,}. Write .csv or .parquet instead."
-        )
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("triples")
     sheet.freeze_panes = "A2"

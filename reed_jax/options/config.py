@@ -22,8 +22,8 @@ class Config(Options):
     # The model.
     encoder: str = option("ramp", "The message-passing encoder.", choices=ENCODER_NAMES)
     decoder: str = option("td", "The triple classifier.", choices=DECODER_NAMES)
-    layers: int = option(2, "Encoder layers, L; 0 gives a shallow model.", at_least=0)
-    dim: int = option(64, "Width of the representations, d.", at_least=1)
+    layers: int = option(2, "Encoder layers, L; 0 gives a shallow model.", at_least=0, at_most=256)
+    dim: int = option(64, "Width of the representations, d.", at_least=1, at_most=2**20)
     aggregator: str | None = option(
         None, "Edge weights; by default the encoder's own (mean for ramp).", choices=AGGREGATORS
     )
@@ -38,8 +38,8 @@ class Config(Options):
         "How the free per-relation matrices of ramp, r-gcn, td and sm are tied.",
         choices=("none", "shared", "basis", "block"),
     )
-    bases: int = option(4, "Basis matrices, for --sharing basis.", at_least=1)
-    blocks: int = option(4, "Diagonal blocks, for --sharing block.", at_least=1)
+    bases: int = option(4, "Basis matrices, for --sharing basis.", at_least=1, at_most=2**20)
+    blocks: int = option(4, "Diagonal blocks, for --sharing block.", at_least=1, at_most=2**20)
     phi: str | None = option(
         None, "Activation after a layer; by default the encoder's own.", choices=ACTIVATIONS
     )
@@ -60,7 +60,9 @@ class Config(Options):
         choices=("hinge", "cross-entropy", "one-vs-all"),
     )
     margin: float = option(0.5, "The margin, gamma.", above=0)
-    negatives: int = option(0, "False triples drawn afresh per fact at each step.", at_least=0)
+    negatives: int = option(
+        0, "False triples drawn afresh per fact at each step.", at_least=0, at_most=2**20
+    )
     sampler: str = option(
         "uniform",
         "Where a fresh negative's entity comes from: all entities, those seen on that side of "
@@ -80,10 +82,13 @@ class Config(Options):
     )
 
     # The optimization.
-    epochs: int = option(2000, "Passes over the training triples.", at_least=0)
-    batches: int = option(1, "Steps per epoch; 1 is full batch.", at_least=1)
+    epochs: int = option(2000, "Passes over the training triples.", at_least=0, at_most=10**9)
+    batches: int = option(1, "Steps per epoch; 1 is full batch.", at_least=1, at_most=10**9)
     neighbours: int = option(
-        0, "Edges sampled per entity and layer in each batch; 0 uses the whole graph.", at_least=0
+        0,
+        "Edges sampled per entity and layer in each batch; 0 uses the whole graph.",
+        at_least=0,
+        at_most=2**20,
     )
     learning_rate: float = option(5e-4, "Adam's step size.", above=0)
     schedule: str = option(
@@ -117,6 +122,11 @@ class Config(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.epochs * self.batches >= 2**31:
+            raise InputError(
+                f"--epochs {self.epochs} times --batches {self.batches} is past the limit of "
+                f"{2**31 - 1:,} steps. Lower one of them."
+            )
         if self.loss == "one-vs-all" and self.negatives:
             raise InputError(
                 "--loss one-vs-all already sets each fact against every entity. Use "

@@ -1,6 +1,7 @@
 """The options of reading and splitting."""
 
 import dataclasses
+from typing import ClassVar
 
 from reed_jax.errors import InputError
 from reed_jax.options.declare import Options, option
@@ -35,6 +36,19 @@ class ReadOptions(Options):
         "What becomes of a triple in two given splits; first keeps it in the earliest.",
         choices=("error", "first", "drop"),
     )
+    rdf_terms: bool | None = option(
+        None, "Whether cells are RDF terms, as SPARQL writes them: <IRI> loses its brackets."
+    )
+    typed_names: bool = option(
+        False, "Put each entity's type before its name, where ids are unique only within a type."
+    )
+    reads_labels: ClassVar[bool] = True
+
+
+class IgnoringLabels(ReadOptions):
+    """For a command that reads no label: that column may then hold anything, and rides along."""
+
+    reads_labels = False
 
 
 @dataclasses.dataclass(frozen=True)

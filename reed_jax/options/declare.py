@@ -5,8 +5,8 @@ An option is a field of a frozen dataclass, made by `option`. Its checks follow 
 
 import dataclasses
 import difflib
-import math
 import numbers
+import sys
 import typing
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -71,7 +71,7 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
         raise InputError(f"{name} must be {wanted}, but is {value!r}.")
     if choices is not None and value not in choices:
         raise InputError(f"{name} does not know {value!r}. {suggestion(value, choices)}")
-    if kind is float and not math.isfinite(value):
+    if kind is float and not abs(value) <= sys.float_info.max:
         raise InputError(f"{name} must be a finite number, but is {value}.")
     limits = field.metadata["limits"]
     if not all(_within(value, words, limit) for words, limit in limits.items()):

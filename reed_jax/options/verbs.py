@@ -8,6 +8,7 @@ from reed_jax.errors import InputError
 from reed_jax.options.certificate import CertifyOptions
 from reed_jax.options.declare import Options, check_known, given, option, suggestion
 
+BASE_HELP = "In RDF, the IRI to put before each name that is not one: https://example.org/graph/."
 AUDIT_FILES = ("labelled", "candidates", "graph")
 CERTIFY_DEFAULTS = CertifyOptions(precision=0.95)
 
@@ -44,6 +45,10 @@ class AuditOptions(Options):
     options_for: str = option(
         ",".join(AUDIT_FILES), "The files that the reading options apply to, with commas between."
     )
+    format: str = option(
+        "csv", "Write the accepted set in this format too.", choices=("csv", "jsonl", "nt", "ttl")
+    )
+    base: str | None = option(None, BASE_HELP)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -55,7 +60,12 @@ class AuditOptions(Options):
 
 @dataclasses.dataclass(frozen=True)
 class ExportOptions(Options):
-    format: str = option("csv", "The format of the tables.", choices=("csv", "tsv", "parquet"))
+    format: str = option(
+        "csv",
+        "The format of the tables. With nt or ttl, those that are not facts are csv.",
+        choices=("csv", "tsv", "parquet", "jsonl", "nt", "ttl"),
+    )
+    base: str | None = option(None, BASE_HELP)
 
 
 def share_out(options: Mapping[str, Any], *kinds: Any) -> list[dict[str, Any]]:

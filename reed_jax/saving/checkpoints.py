@@ -4,23 +4,31 @@ import contextlib
 import hashlib
 import json
 import logging
+import os
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import filelock
 import numpy as np
 import safetensors
 import safetensors.numpy
 
 from reed_jax.errors import InputError
 from reed_jax.io.atomic import write_file
+from reed_jax.io.locks import file_lock
+from reed_jax.io.ownership import is_ours
 from reed_jax.options.declare import flag
 from reed_jax.training.run import Run
 from reed_jax.version import __version__
 
 _LOG = logging.getLogger("reed_jax")
 CHECKPOINT = "checkpoint.safetensors"
+_LOCK = ".reed-lock"
+# The start of one of our checkpoints, even if it is cut short. Its notes come in any order.
+_SIGNATURE = (
+    rb'.{8}\{"__metadata__":\{("overwrite":"\w+",|"sha256":"[0-9a-f]{64}",)*'
+    rb'("identity":"\{\\"release|[^,]{0,76}\Z)'
+)
 MIN_SECONDS = 2.0  # between checkpoints
 _WORK_PER_WRITE = 30  # so that writing takes about 3% of the time at most
 
@@ -32,35 +40,47 @@ def _digest(arrays: Mapping[str, np.ndarray], identity: str) -> str:
     return digest.hexdigest()
 
 
+def is_unfinished(folder: Path) -> bool:
+    """Whether the folder holds a checkpoint of ours. Other programs use the same file name."""
+    return is_ours(folder / CHECKPOINT, _SIGNATURE)
+
+
+def check_checkpoint(folder: Path, *, overwrite: bool) -> None:
+    if os.path.lexists(folder / CHECKPOINT) and not is_unfinished(folder) and not overwrite:
+        raise InputError(
+            f"{folder / CHECKPOINT} was not written by reed_jax, and training would replace it. "
+            "Move it, or change --out."
+        )
+
+
 @contextlib.contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
-    """Keeps a second `fit` out of the folder. The system frees the lock if its holder dies."""
+    """Keeps a second `fit` out of the folder."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"Another fit is writing to {folder}. Wait, or change --out.") from None
-    try:
-        yield
-    finally:
-        with contextlib.suppress(OSError):
-            (folder / ".lock").unlink()
-        lock.release()
+    with file_lock(folder / _LOCK, wait=False) as is_free:
+        if not is_free:
+            raise InputError(f"Another fit is writing to {folder}. Wait, or change --out.")
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                (folder / _LOCK).unlink()
 
 
 class Checkpoints:
     """Saves `run` from time to time, with the data and options that it belongs to."""
 
-    def __init__(self, folder: Path, run: Run, fingerprint: str) -> None:
+    def __init__(self, folder: Path, run: Run, fingerprint: str, *, overwrite: bool) -> None:
         self._path = folder / CHECKPOINT
         self._run = run
         self._due = 0.0
+        # Whether the run may replace a model. That holds until it finishes, however often it stops.
+        self.overwrite = overwrite
         options = {flag(name): value for name, value in run.config.as_dict().items()}
         self._identity = {"release": __version__, "data": fingerprint, **options}
 
     def _read(self) -> tuple[dict, dict[str, np.ndarray]] | None:
-        if not self._path.exists():
+        if not is_unfinished(self._path.parent):
             return None
         with (
             contextlib.suppress(safetensors.SafetensorError, KeyError),
@@ -69,7 +89,7 @@ class Checkpoints:
             notes, names = file.metadata() or {}, file.keys()
             arrays = {name: file.get_tensor(name) for name in names}
             if _digest(arrays, notes["identity"]) == notes["sha256"]:
-                return json.loads(notes["identity"]), arrays
+                return notes, arrays
         _LOG.warning("%s is damaged, so training starts from the beginning.", self._path)
         return None
 
@@ -79,21 +99,22 @@ class Checkpoints:
             return ["the data or its split has changed"]
         return [f"{name} was {stored.get(name)} and is {self._identity[name]}" for name in changed]
 
-    def resume(self, *, overwrite: bool) -> bool:
+    def resume(self) -> None:
         """Restores the run if the checkpoint is its own. Another run's yields to `overwrite`."""
         if (found := self._read()) is None:
-            return False
-        if changes := "; ".join(self._changes(found[0])):
-            if not overwrite:
+            return
+        notes, arrays = found
+        if changes := "; ".join(self._changes(json.loads(notes["identity"]))):
+            if not self.overwrite:
                 raise InputError(
                     f"{self._path.parent} holds an unfinished run, but {changes}. Repeat the "
                     "earlier command to resume it, or give --overwrite to start again."
                 )
             _LOG.warning("Starting again, because %s.", changes)
-            return False
-        self._run.restore(found[1])
+            return
+        self._run.restore(arrays)
+        self.overwrite |= notes.get("overwrite") != "False"  # release 0.1.0 did not note it
         _LOG.info("Resuming from step %d of %d.", self._run.step, self._run.steps)
-        return True
 
     def save_if_due(self) -> None:
         if (start := time.monotonic()) < self._due:
@@ -101,8 +122,10 @@ class Checkpoints:
         arrays = {name: np.array(x, order="C") for name, x in self._run.snapshot().items()}
         identity = json.dumps(self._identity)
         notes = {"identity": identity, "sha256": _digest(arrays, identity)}
+        notes["overwrite"] = str(self.overwrite)
         write_file(self._path, safetensors.numpy.save(arrays, notes))
         self._due = start + max(MIN_SECONDS, _WORK_PER_WRITE * (time.monotonic() - start))
 
     def remove(self) -> None:
-        self._path.unlink(missing_ok=True)
+        if is_unfinished(self._path.parent):
+            self._path.unlink()

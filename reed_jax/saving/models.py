@@ -11,6 +11,7 @@ import numpy as np
 import safetensors.numpy
 
 from reed_jax.errors import InputError
+from reed_jax.evaluation.reverses import given_away, without_reverses
 from reed_jax.io.atomic import staged_folder
 from reed_jax.io.ownership import PathLike, as_path
 from reed_jax.io.versioned import header, json_bytes, read_versioned
@@ -19,7 +20,9 @@ from reed_jax.models.model import History, Model, Thresholds, check_vocabulary
 from reed_jax.models.network import Network, build_network
 from reed_jax.options.config import Config
 from reed_jax.records import SPLITS, Dataset, Labelled, Vocabulary
-from reed_jax.saving.checkpoints import CHECKPOINT
+from reed_jax.saving.checkpoints import is_unfinished
+from reed_jax.saving.exports import retire_export
+from reed_jax.training.validation import validation_scores
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -57,10 +60,24 @@ class Fitted:
             "parameters": self.model.network.architecture.num_parameters,
             "epochs": len(history.losses),
             "kept_epoch": history.kept_epoch,
-            "validation": dict(history.checks).get(history.kept_epoch),
+            **self._validation(),
             "compile_seconds": history.compile_seconds,
             "train_seconds": history.train_seconds,
             "config": config.as_dict(),
+        }
+
+    def _validation(self) -> dict[str, Any]:
+        """Accuracy is scored afresh, since a stored check may have seen the triples' own labels."""
+        model, dataset, valid = self.model, self.dataset, self.dataset.valid
+        value = dict(model.history.checks).get(model.history.kept_epoch)
+        scores = validation_scores(model.scorer, model.config, valid, dataset.num_relations)
+        if value is not None and model.config.monitor == "accuracy" and valid.size:
+            value = float(np.mean((scores > 0) == valid.labels))
+        return {
+            "validation": value,
+            "validation_facts": len(valid.positives),
+            **without_reverses(scores, valid, dataset),
+            "test_reversed_in_training": int(given_away(dataset.test, dataset).sum()),
         }
 
     def __repr__(self) -> str:
@@ -109,6 +126,7 @@ def save_model(fitted: Fitted, out: PathLike, *, overwrite: bool = False) -> Non
             checksums[name] = hashlib.sha256(content).hexdigest()
         manifest = header("saved model", FORMAT_VERSION) | {"sha256": checksums}
         (draft / MANIFEST).write_bytes(json_bytes(manifest))
+        retire_export(as_path(out))
 
 
 def _damaged(folder: Path, cause: str) -> InputError:
@@ -120,7 +138,7 @@ def _damaged(folder: Path, cause: str) -> InputError:
 
 def _verified_contents(folder: Path) -> list[bytes]:
     if not (folder / MANIFEST).is_file():
-        if (folder / CHECKPOINT).exists():
+        if is_unfinished(folder):
             raise InputError(f"Training in {folder} has not finished. Run `reed fit` again.")
         cause = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
         raise InputError(f"{folder} is not a saved model: {cause}. Give the --out of `reed fit`.")

@@ -2,11 +2,9 @@
 
 import math
 import os
-import pathlib
 from typing import NamedTuple
 
 import jax
-import psutil
 
 from reed_jax.errors import InputError
 from reed_jax.models.decoders import Translational
@@ -14,9 +12,11 @@ from reed_jax.models.network import Network
 from reed_jax.ops.layouts import tile_height
 from reed_jax.options.config import Config
 from reed_jax.records import Labelled
+from reed_jax.training.host_memory import host_memory
 
 _RUNTIME_BYTES = 600e6  # Python, JAX and the compiler
 _BYTES_PER_TRIPLE = 200  # the host's copies and layouts of a triple or an edge
+_BYTES_PER_EPOCH = 16  # its loss, and a copy for a checkpoint
 # Two CPU cores reach about these rates on a whole step.
 _FLOPS_PER_SECOND = 120e9
 _BYTES_PER_SECOND = 12e9
@@ -66,12 +66,13 @@ def estimate_cost(network: Network, config: Config, train: Labelled) -> Cost:
     copies = 6 + 2 * (config.patience > 0)
     host = _RUNTIME_BYTES + _BYTES_PER_TRIPLE * (train.size + edges) / 2
     step = flops / _FLOPS_PER_SECOND + 4 * (numbers + 6 * parameters) / _BYTES_PER_SECOND
+    host += _BYTES_PER_EPOCH * config.epochs
     memory = host + 4 * (numbers + copies * parameters)
     return Cost(float(memory), float(step * config.epochs * config.batches))
 
 
 def available_memory() -> float:
-    """Bytes that this process may use: the accelerator's, or the host's within a container's."""
+    """Bytes that this process may use: the accelerator's, or the host's within any limit."""
     if given := os.environ.get("REED_MEMORY_GB"):
         try:
             return float(given) * 1e9
@@ -79,10 +80,7 @@ def available_memory() -> float:
             raise InputError(f"REED_MEMORY_GB must be a number, but is {given!r}.") from None
     if limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"):
         return limit + _RUNTIME_BYTES
-    free = psutil.virtual_memory().available + psutil.Process().memory_info().rss
-    container = pathlib.Path("/sys/fs/cgroup/memory.max")
-    text = container.read_text().strip() if container.exists() else ""
-    return min(free, int(text)) if text.isdigit() else free
+    return host_memory()
 
 
 def check_memory(network: Network, config: Config, train: Labelled, devices: int = 1) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from reed_jax.errors import InputError
 from reed_jax.evaluation.ranking import filtered_ranks
-from reed_jax.evaluation.thresholds import fit_thresholds
+from reed_jax.evaluation.thresholds import cross_fitted
 from reed_jax.models.losses import margin_errors
 from reed_jax.models.scorer import Scorer
 from reed_jax.options.config import Config
@@ -39,8 +39,13 @@ def validation_metric(
         stride = math.ceil(len(facts) / _MAX_RANKED)
         known = np.concatenate([train.positives, facts])
         return float(np.mean(1 / filtered_ranks(scorer, facts[::stride], known)))
+    scores = validation_scores(scorer, config, valid, num_relations)
+    return 1 - float(margin_errors(scores, valid.labels).mean())
+
+
+def validation_scores(
+    scorer: Scorer, config: Config, valid: Labelled, num_relations: int
+) -> np.ndarray:
+    """Above zero says true. No triple's own label has a part in its score."""
     margins = scorer.margins(valid.triples)
-    if config.thresholds == "fitted":
-        thresholds = fit_thresholds(margins, valid, num_relations)
-        margins = thresholds.apply(margins, valid.triples[:, 1])
-    return 1 - float(margin_errors(margins, valid.labels).mean())
+    return cross_fitted(margins, valid, num_relations) if config.thresholds == "fitted" else margins

@@ -1,33 +1,43 @@
 """`reed evaluate`: metrics on labelled triples. Nothing is fitted here."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from reed_jax.data.merging import Repeats
 from reed_jax.data.sources import read_source, source_name
-from reed_jax.data.triple_sets import labelled_rows
+from reed_jax.data.triple_sets import ids_for, labelled_rows
 from reed_jax.errors import InputError
 from reed_jax.evaluation.classification import baseline_verdicts, classification_metrics
 from reed_jax.evaluation.ranking import filtered_ranks, ranking_metrics
+from reed_jax.evaluation.reverses import reverses_note, without_reverses
 from reed_jax.io.ownership import PathLike
 from reed_jax.io.triple_table import TRUE, UNLABELLED, TripleTable
 from reed_jax.options.data import ReadOptions
+from reed_jax.options.keywords import EvaluateKeywords
 from reed_jax.options.verbs import EvaluateOptions, share_out
 from reed_jax.records import SPLITS, Labelled, among
 from reed_jax.saving.models import Fitted, as_fitted
+from reed_jax.verbs.fit import Progress
 
 _EXAMPLES = 5
 
 
-def evaluate(model: Fitted | PathLike, data: Any = None, **options: Any) -> dict[str, Any]:
+def evaluate(
+    model: Fitted | PathLike,
+    data: Any = None,
+    *,
+    progress: Progress | None = None,
+    **options: Unpack[EvaluateKeywords],
+) -> dict[str, Any]:
     """Scores the verdicts against labels, as a dictionary ready for JSON.
 
     Without `data`, or with the data that the model was fit on, this scores the model's test split.
     Other data is scored whole, or in its test split if it has one; `scored` says which. Thresholds
     and baselines come from the model's training and validation triples.
 
-    `options` are `ranking` and the fields of `ReadOptions`.
+    `options` are `ranking` and the fields of `ReadOptions`. `progress` is told how many ranks are
+    found, and how many there are.
     """
     asked, reading = share_out(options, EvaluateOptions, ReadOptions)
     fitted, how = as_fitted(model), ReadOptions(**reading)
@@ -40,13 +50,16 @@ def evaluate(model: Fitted | PathLike, data: Any = None, **options: Any) -> dict
         raise InputError("The model has no test split. Give it labelled triples to score.")
     margins = fitted.model.margins(scored.triples)
     report = about | _metrics(fitted, scored, margins) | _overlap(fitted, scored, margins)
+    report |= without_reverses(margins, scored, dataset)
     report["notes"] = _notes(report)
     if EvaluateOptions(**asked).ranking:
         known = [dataset.full.positives]
         if table is not None:
-            ids = table.ids(dataset.vocabulary)[table.as_facts().labels == TRUE]
+            ids = ids_for(table, dataset)[table.as_facts().labels == TRUE]
             known.append(ids[(ids >= 0).all(axis=1)])
-        ranks = filtered_ranks(fitted.model.scorer, scored.positives, np.concatenate(known))
+        ranks = filtered_ranks(
+            fitted.model.scorer, scored.positives, np.concatenate(known), progress
+        )
         report["ranking"] = ranking_metrics(ranks)
     return report
 
@@ -88,7 +101,7 @@ def _other_data(
     if table.splits is not None and (table.splits == test).any():
         table, description = table.take(table.splits == test), f"the test split of {name}"
     table, blank = labelled_rows(table, options)
-    ids = table.ids(fitted.dataset.vocabulary)
+    ids = ids_for(table, fitted.dataset)
     known = (ids >= 0).all(axis=1)
     strangers = (table.names(row)[i] for row, i in np.argwhere(ids < 0)[:1000])
     examples = list(dict.fromkeys(strangers))[:_EXAMPLES]
@@ -147,6 +160,8 @@ def _notes(report: dict[str, Any]) -> list[str]:
             f"{report['in_validation']:,}, so the metrics flatter it. "
             + ("There are no others." if new is None else f"Its accuracy on the rest is {new:.3f}.")
         )
+    if report["reversed_in_training"]:
+        notes.append(reverses_note(report, report["positives"], "scored"))
     if report["unknown"]:
         notes.append(
             f"Left out {report['unknown']:,} triples with names that the model does not know, such "
@@ -164,7 +179,7 @@ def _notes(report: dict[str, Any]) -> list[str]:
         notes.append(
             f"Every triple is {label}, so accuracy is only the share that the model calls {label}. "
             "Balanced accuracy, F1 and AUC need both labels."
-            + " --ranking needs only true triples."
-            * bool(report["positives"])
         )
+        if report["positives"]:
+            notes[-1] += " --ranking needs only true triples."
     return notes

@@ -1,6 +1,6 @@
 """`reed export`: a model's embeddings and data as tables, by name."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,10 @@ import pandas as pd
 from reed_jax.data.triple_sets import named
 from reed_jax.io.atomic import staged_folder
 from reed_jax.io.ownership import PathLike
-from reed_jax.io.writing import write_table
+from reed_jax.io.rdf_writing import RDF_SUFFIXES, check_base
+from reed_jax.io.writing import write_draft
 from reed_jax.models.model import Model
+from reed_jax.options.keywords import ExportKeywords
 from reed_jax.options.verbs import ExportOptions, share_out
 from reed_jax.records import SPLITS
 from reed_jax.saving.models import Fitted, as_fitted
@@ -40,7 +42,7 @@ def export(
     out: PathLike | None = None,
     *,
     overwrite: bool = False,
-    **options: Any,
+    **options: Unpack[ExportKeywords],
 ) -> dict[str, pd.DataFrame]:
     """Returns these tables, and writes them to the folder `out` in the option `format`.
 
@@ -49,9 +51,13 @@ def export(
     graph                 the facts that messages pass along
     generated_negatives   with their split
     train, valid, test    with labels; `load_dataset` reads the folder as these splits
+
+    In RDF, the last three and `graph` hold their facts alone, and the other tables are csv.
     """
     (chosen,) = share_out(options, ExportOptions)
-    fitted, suffix = as_fitted(model), ExportOptions(**chosen).format
+    asked = ExportOptions(**chosen)
+    check_base(asked.base)
+    fitted = as_fitted(model)
     dataset, vocabulary = fitted.dataset, fitted.dataset.vocabulary
     parts = {split: getattr(dataset, split) for split in SPLITS}
     splits = np.repeat(SPLITS, [part.size for part in parts.values()])[fitted.generated]
@@ -66,7 +72,13 @@ def export(
         **{split: named(vocabulary, p.triples, label=p.labels) for split, p in parts.items()},
     }
     if out is not None:
-        with staged_folder(out, [f"{n}.{suffix}" for n in tables], overwrite=overwrite) as draft:
-            for name, table in tables.items():
-                write_table(table, draft / f"{name}.{suffix}")
+        files = {_file_name(name, asked.format): table for name, table in tables.items()}
+        with staged_folder(out, list(files), overwrite=overwrite) as draft:
+            for name, table in files.items():
+                write_draft(table, draft / name, asked.base)
     return tables
+
+
+def _file_name(table: str, suffix: str) -> str:
+    fits = f".{suffix}" not in RDF_SUFFIXES or table in ("graph", *SPLITS)
+    return f"{table}.{suffix if fits else 'csv'}"

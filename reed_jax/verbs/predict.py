@@ -2,16 +2,27 @@
 
 import logging
 from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from reed_jax.data.triple_sets import ids_of, labels_in, name_rows, named, read_ignoring_labels
+from reed_jax.data.sources import input_files
+from reed_jax.data.triple_sets import (
+    ids_for,
+    ids_of,
+    labels_in,
+    name_rows,
+    named,
+    read_ignoring_labels,
+)
 from reed_jax.errors import InputError
 from reed_jax.io.ownership import PathLike
-from reed_jax.io.triple_table import ROLES
+from reed_jax.io.triple_table import ROLES, TripleTable, with_extras
+from reed_jax.io.writing import check_fits, check_target, write_table
 from reed_jax.options.data import ReadOptions
+from reed_jax.options.keywords import CompleteKeywords, ReadKeywords
 from reed_jax.options.verbs import CompleteOptions, share_out
 from reed_jax.saving.models import Fitted, as_fitted
 
@@ -40,7 +51,21 @@ def _results(fitted: Fitted, ids: np.ndarray, scores: np.ndarray) -> dict[str, A
     }
 
 
-def predict(model: Fitted | PathLike, triples: Any, **options: Any) -> pd.DataFrame:
+def _target(out: PathLike | None, source: Any, overwrite: bool, base: str | None) -> Path | None:
+    if out is None:
+        return None
+    return check_target(out, overwrite=overwrite, inputs=input_files(source), base=base)
+
+
+def predict(
+    model: Fitted | PathLike,
+    triples: Any,
+    out: PathLike | None = None,
+    *,
+    overwrite: bool = False,
+    base: str | None = None,
+    **options: Unpack[ReadKeywords],
+) -> pd.DataFrame:
     """One row for each row of `triples`, in order: head, relation, tail and these columns.
 
         score     above zero says true; missing if the model does not know a name
@@ -48,33 +73,41 @@ def predict(model: Fitted | PathLike, triples: Any, **options: Any) -> pd.DataFr
         known     the triple's label in the data that the model was fit on, if it has one
         note      the names that are unknown, or that no training triple has
 
-    Labels in `triples` are ignored. `options` are the fields of `ReadOptions`.
+    The other columns of `triples` follow, as text; its labels play no part. With `out`, the rows
+    are written as by `write_table`. `options` are the fields of `ReadOptions`.
     """
     (reading,) = share_out(options, ReadOptions)
+    target = _target(out, triples, overwrite, base)
     fitted, table = as_fitted(model), read_ignoring_labels(triples, ReadOptions(**reading))
-    ids, scores = table.ids(fitted.dataset.vocabulary), np.full(len(table), np.nan)
+    if target:
+        check_fits(target, len(table), table)
+    ids, scores = ids_for(table, fitted.dataset), np.full(len(table), np.nan)
     known = (ids >= 0).all(axis=1)
     scores[known] = fitted.model.margins(ids[known])
-    for row, i in np.argwhere(ids < 0)[:1]:
-        name = table.names(row)[i]
+    if not known.all():
+        row, column = np.argwhere(ids < 0)[0]
+        name = table.names(row)[column]
+        advice = " To complete such rows, give --top." if name == _GAP else ""
         _LOG.warning(
             "Rows with an unknown name get no score: %s. The first is %r (%s).%s",
-            *(f"{(~known).sum():,}", name, table.where(row)),
-            " To complete such rows, give --top." * (name == _GAP),
+            *(f"{(~known).sum():,}", name, table.where(row), advice),
         )
-    return named(table.vocabulary, table.triples, **_results(fitted, ids, scores))
+    frame = named(table.vocabulary, table.triples, **_results(fitted, ids, scores))
+    frame = with_extras(frame, table.extras)
+    if target:
+        write_table(frame, target, overwrite=overwrite, base=base)
+    return frame
 
 
-def _queries(source: Any, asked: CompleteOptions, reading: ReadOptions) -> list[tuple[Any, ...]]:
+def _queries(table: TripleTable | None, asked: CompleteOptions) -> list[tuple[Any, ...]]:
     """Triples of names, each with None at one end."""
     single = (asked.head, asked.relation, asked.tail)
-    if source is None:
+    if table is None:
         if asked.relation is None or single.count(None) != 1:
             raise InputError("To complete a triple, give --relation and either --head or --tail.")
         return [single]
     if any(name is not None for name in single):
         raise InputError("Give either a file of queries or --head, --relation and --tail.")
-    table = read_ignoring_labels(source, reading)
     rows = name_rows(table.vocabulary, table.triples)
     for row, (head, _, tail) in enumerate(rows):
         if (head == _GAP) == (tail == _GAP):
@@ -99,7 +132,15 @@ def _best(
         yield entities, model.thresholds.apply(margins[entities], query[1])
 
 
-def complete(model: Fitted | PathLike, queries: Any = None, **options: Any) -> pd.DataFrame:
+def complete(
+    model: Fitted | PathLike,
+    queries: Any = None,
+    out: PathLike | None = None,
+    *,
+    overwrite: bool = False,
+    base: str | None = None,
+    **options: Unpack[CompleteKeywords],
+) -> pd.DataFrame:
     """The `top` best completions of each query, with `predict`'s columns after `query` and `rank`.
 
     Ask with `relation` and either `head` or `tail`, or with `queries`: triples that have "?" at
@@ -108,7 +149,22 @@ def complete(model: Fitted | PathLike, queries: Any = None, **options: Any) -> p
     """
     chosen, reading = share_out(options, CompleteOptions, ReadOptions)
     asked = CompleteOptions(**chosen)
-    rows, fitted = _queries(queries, asked, ReadOptions(**reading)), as_fitted(model)
+    target = _target(out, queries, overwrite, base)
+    table = None if queries is None else read_ignoring_labels(queries, ReadOptions(**reading))
+    rows, fitted = _queries(table, asked), as_fitted(model)
+    if target:
+        check_fits(target, len(rows) * min(asked.top, fitted.dataset.num_entities), table)
+    frame = _completions(fitted, rows, asked)
+    if table is not None:
+        frame = with_extras(frame, table.take(frame["query"].to_numpy() - 1).extras)
+    if target:
+        write_table(frame, target, overwrite=overwrite, base=base)
+    return frame
+
+
+def _completions(
+    fitted: Fitted, rows: list[tuple[Any, ...]], asked: CompleteOptions
+) -> pd.DataFrame:
     vocabulary, gaps = fitted.dataset.vocabulary, np.array([row.index(None) for row in rows])
     ids = ids_of(rows, vocabulary)
     ids[np.arange(len(rows)), gaps] = 0

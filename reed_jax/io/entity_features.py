@@ -1,0 +1,104 @@
+"""Reads a table of entities' names and numbers, in any format that holds cells."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reed_jax.errors import InputError
+from reed_jax.io.cells import Row, unguarded
+from reed_jax.io.formats import open_cells
+from reed_jax.io.frames import frame_blocks
+from reed_jax.io.ownership import as_path
+from reed_jax.io.triple_table import Reading
+from reed_jax.options.data import ReadOptions
+
+_LOG = logging.getLogger("reed_jax")
+_SAMPLE_ROWS = 500
+
+
+def read_entity_features(source: Any, entities: tuple[str, ...]) -> np.ndarray:
+    """float32 [entities, width], from a file or a DataFrame. Rows with other names are left."""
+    try:
+        reading, rows = _rows(source)
+    except OSError as error:
+        raise InputError(f"Cannot read --entity-features {source}: {error.strerror}.") from error
+    ids = {name: i for i, name in enumerate(entities)}
+    if reading.format == "text":  # as `write_table` puts a name that looks like a formula
+        ids |= {f"'{name}": i for name, i in ids.items() if unguarded(f"'{name}") == name}
+    column = _name_column(rows[:_SAMPLE_ROWS], ids)
+    vectors: dict[int, np.ndarray] = {}
+    width = 0
+    for row in rows:
+        name = row.cells[column] if row.cells[column:] else ""
+        name = name if name in ids else name.strip()
+        if name not in ids or (row is rows[0] and _is_header(row, column, reading)):
+            continue
+        vector = _vector(row, column, reading)
+        width = width or len(vector)
+        if len(vector) != width:
+            raise InputError(
+                f"{reading.at(row.line)} has {len(vector)} numbers, and earlier rows have {width}."
+                " Complete the shorter rows."
+            )
+        if not np.array_equal(vectors.setdefault(ids[name], vector), vector):
+            raise InputError(f"{reading.at(row.line)}: {name!r} has two rows. Keep one.")
+    if missing := [name for i, name in enumerate(entities) if i not in vectors]:
+        raise InputError(
+            f"{reading.source} has no row for {len(missing):,} of the {len(entities):,} entities,"
+            f" such as {missing[0]!r}. Give each a row: its name, and then its numbers."
+        )
+    _LOG.info(
+        "%s: used column %d as entity, and the %d numbers after it.",
+        reading.source,
+        column + 1,
+        width,
+    )
+    return np.stack([vectors[i] for i in range(len(entities))])
+
+
+def _rows(source: Any) -> tuple[Reading, list[Row]]:
+    if isinstance(source, pd.DataFrame):
+        frame = source if isinstance(source.index, pd.RangeIndex) else source.reset_index()
+        reading, blocks = Reading("entity_features", "frame"), frame_blocks(frame)
+    elif not as_path(source).is_file():
+        raise InputError(f"There is no file {str(source)!r}. Correct --entity-features.")
+    else:
+        reading, cells, _ = open_cells(as_path(source), ReadOptions())
+        blocks = iter(cells)
+    rows = (block.row(i) for block in blocks for i in range(len(block.lines)))
+    return reading, [row for row in rows if row.cells]
+
+
+def _name_column(rows: list[Row], ids: dict[str, int]) -> int:
+    """The first, unless that is a nameless index or a margin."""
+    if rows and not rows[0].cell(0) and rows[0].cell(1) not in ("", "0"):
+        return int(any(row.cell(1) in ids for row in rows))
+    return int(
+        not any(row.cell(0) in ids for row in rows) and any(row.cell(1) in ids for row in rows)
+    )
+
+
+def _is_header(row: Row, column: int, reading: Reading) -> bool:
+    """An entity may be called `name`, like the header's first cell."""
+    return row.line == 0 or row.cell(column + 1)[:1].isalpha()
+
+
+def _vector(row: Row, column: int, reading: Reading) -> np.ndarray:
+    cells = row.cells[column + 1 :]
+    if len(cells) == 1 and cells[0].startswith("["):  # a column of lists
+        cells = cells[0].strip("[]").split(",")
+    elif reading.how.get("delimiter") == "semicolon":  # whose users write a decimal comma
+        cells = [cell.replace(",", ".") for cell in cells]
+    try:
+        with np.errstate(over="ignore"):
+            vector = np.array(cells, np.float32)
+        if not cells or not np.isfinite(vector).all():
+            raise ValueError("a number is missing or not finite")
+    except ValueError as error:
+        raise InputError(
+            f"{reading.at(row.line)}: {error}. After the name, every cell must be a number such"
+            " as -1.5."
+        ) from error
+    return vector

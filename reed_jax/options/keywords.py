@@ -1,0 +1,107 @@
+"""The options as keyword arguments, so that an editor can complete and check a call.
+
+Each class repeats the fields of an options class, and a test holds the two together.
+"""
+
+from typing import TypedDict
+
+
+class ReadKeywords(TypedDict, total=False):
+    columns: str | None
+    header: bool | None
+    skip_lines: int
+    delimiter: str | None
+    quotes: bool | None
+    trim: bool | None
+    encoding: str | None
+    sheet: str | None
+    label_words: str | None
+    conflicts: str
+    leaks: str
+    rdf_terms: bool | None
+    typed_names: bool
+
+
+class DataKeywords(ReadKeywords, total=False):
+    split: str
+    split_seed: int
+    valid_share: float
+    test_share: float
+
+
+class ConfigKeywords(TypedDict, total=False):
+    encoder: str
+    decoder: str
+    layers: int
+    dim: int
+    aggregator: str | None
+    inputs: str
+    sharing: str
+    bases: int
+    blocks: int
+    phi: str | None
+    rho: str
+    psi: str
+    entity_floor: float | None
+    graph_share: float
+    loss: str
+    margin: float
+    negatives: int
+    sampler: str
+    contrast_weight: float
+    dropout: float
+    weight_decay: float
+    cubic_penalty: float
+    bound_penalty: float
+    epochs: int
+    batches: int
+    neighbours: int
+    learning_rate: float
+    schedule: str
+    normalization: str
+    norm: float
+    products: str
+    seed: int
+    patience: int
+    check_every: int
+    monitor: str
+    thresholds: str
+
+
+class FitKeywords(DataKeywords, ConfigKeywords, total=False):
+    pass
+
+
+class EvaluateKeywords(ReadKeywords, total=False):
+    ranking: bool
+
+
+class CompleteKeywords(ReadKeywords, total=False):
+    head: str | None
+    relation: str | None
+    tail: str | None
+    top: int
+    new_only: bool
+
+
+class SampleKeywords(ReadKeywords, total=False):
+    n: int
+    seed: int | None
+
+
+class CertifyKeywords(ReadKeywords, ConfigKeywords, total=False):
+    attest_uniform: bool
+    options_for: str
+    format: str
+    base: str | None
+    method: str
+    prior: str
+    delta: float
+    holdout_share: float | None
+    precision: float | None
+    certify_seed: int
+
+
+class ExportKeywords(TypedDict, total=False):
+    format: str
+    base: str | None
