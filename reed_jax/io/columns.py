@@ -165,10 +165,12 @@ class LayoutFinder:
         indexed = len(used) > 3 and (fifth or not fourth) and is_index(rows, used[0])
         if indexed and self._may_end_in_a_number(*used[1:4]):
             raise self._unclear(
-                f"{self._in_order(used[0])}, or {self._in_order(used[1])} if the first column"
+                f"{self._in_order(used[0])} or {self._in_order(used[1])} if the first column"
                 " numbers the rows"
             )
         used, labelled = (used[1:], fifth) if indexed else (used, fourth)
+        if labelled and len(used) > 4 and self._is_padding(used[3]):
+            labelled = False
         guess: Places = dict(zip(ROLES, used, strict=False))
         if labelled and used[3] not in known.values():
             guess["label"] = used[3]
@@ -195,6 +197,11 @@ class LayoutFinder:
             return False
         fractions = not "".join(self._values(fourth)).isdecimal()
         return fractions or len(self._values(second)) < len(self._values(third))
+
+    def _is_padding(self, column: int) -> bool:
+        """Among nothing but numbers, as in ICEWS, a column of zeros may be a time or a filler."""
+        are_numbers = all("".join(row.filled).isdecimal() for row in self._rows)
+        return are_numbers and "1" not in self._values(column)
 
     def _in_order(self, start: int) -> str:
         after = len(self._first.cells) - start - 3

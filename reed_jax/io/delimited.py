@@ -116,7 +116,8 @@ def _guess_quotes(sample: str, delimiter: str, all_quoted: bool, reading: Readin
 
 def _is_padded(sample: list[str], delimiter: str) -> bool:
     """Spaces at nearly every delimiter, line start or line end are layout, not parts of names."""
-    rows = [row for row in _roughly_split(sample, delimiter) if len(row) >= 3]
+    worded = [line for line in sample if any(map(str.isalnum, line))]  # a rule is never padded
+    rows = [row for row in _roughly_split(worded, delimiter) if len(row) >= 3]
     rows = rows[1:] or rows  # a header may be typed differently
 
     def spaced(left: str, right: str) -> bool:

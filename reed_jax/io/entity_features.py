@@ -33,7 +33,7 @@ def read_entity_features(source: Any, entities: tuple[str, ...]) -> np.ndarray:
     for row in rows:
         name = row.cells[column] if row.cells[column:] else ""
         name = name if name in ids else name.strip()
-        if name not in ids or (row is rows[0] and _is_header(row, column, reading)):
+        if name not in ids or (row is rows[0] and _is_header(row, column)):
             continue
         vector = _vector(row, column, reading)
         width = width or len(vector)
@@ -80,9 +80,10 @@ def _name_column(rows: list[Row], ids: dict[str, int]) -> int:
     )
 
 
-def _is_header(row: Row, column: int, reading: Reading) -> bool:
+def _is_header(row: Row, column: int) -> bool:
     """An entity may be called `name`, like the header's first cell."""
-    return row.line == 0 or row.cell(column + 1)[:1].isalpha()
+    second = row.cell(column + 1).lower()
+    return row.line == 0 or (second[:1].isalpha() and second not in ("nan", "inf"))
 
 
 def _vector(row: Row, column: int, reading: Reading) -> np.ndarray:

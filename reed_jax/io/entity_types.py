@@ -44,8 +44,11 @@ def settle_types(table: TripleTable, typed_names: bool) -> TripleTable:
             )
             for (types, _), ids in zip((heads, tails), table.triples.T[::2], strict=True)
         ]
-        for _, column in (heads, tails):
-            table.extras.pop(column or "", None)
+        for role, (_, column) in (("head type", heads), ("tail type", tails)):
+            if column is not None:
+                del table.extras[column]
+                reading.how["ignored_columns"].remove(column)
+                reading.how["columns"][role] = column
         return table.with_entities(*encode(ends[0].chunks + ends[1].chunks))
     kinds, kind_ids = encode(heads[0].chunks + tails[0].chunks)
     ids = table.triples.T[::2].ravel().astype(np.int64)

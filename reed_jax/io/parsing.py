@@ -106,7 +106,7 @@ class _Collector:
         layout, keep = self._layout, np.ones(len(block.lines), bool)
         blank = np.stack([is_blank(cells[role]) for role in ROLES], axis=1)
         if self._reading.how.get("convention", "").startswith("APOC") and blank.all(axis=1).any():
-            keep = ~blank.all(axis=1)
+            keep[blank.all(axis=1)] = False
             self._skipped["rows of nodes"] += block.lines[~keep].tolist()
         for i in np.flatnonzero(keep & (blank.any(axis=1) | (block.widths() > layout.width))):
             row = block.row(i)

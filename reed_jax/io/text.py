@@ -107,7 +107,8 @@ def _passages(text: io.TextIOWrapper, reading: Reading, skip: int) -> Iterator[P
             )
         # Files joined with `cat` have byte-order marks in the middle too.
         whole = (start + rest).removeprefix("\ufeff").replace("\n\ufeff", "\n")
-        if (zero := whole.find("\0")) >= 0:
+        # RDF allows a zero in a literal, and its parser refuses what is not text.
+        if reading.format == "text" and (zero := whole.find("\0")) >= 0:
             raise InputError(
                 f"{reading.at(line + _line_ends(whole[:zero]))} holds a zero byte, so this is not"
                 " text. Save it as CSV, TSV, xlsx or Parquet, or give --encoding."

@@ -70,7 +70,7 @@ def write_draft(frame: pd.DataFrame, path: Path, base: str | None = None) -> Non
 
         texts = frame.select_dtypes(exclude=["number", "bool", "boolean"]).to_numpy().flat
         longest = max((len(text) for text in texts if isinstance(text, str)), default=0)
-        _check_room(path, *frame.shape, longest)
+        _check_room(path, len(frame), len(frame.columns), longest)
         write_workbook(frame, path)
     elif suffix == ".parquet":
         frame.to_parquet(path, index=False)

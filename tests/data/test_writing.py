@@ -28,7 +28,7 @@ def frame_of(rows):
 
 
 @pytest.mark.parametrize("labelled", [True, False])
-@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".xlsx", ".parquet"])
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".xlsx", ".parquet", ".jsonl"])
 @settings(deadline=None, derandomize=True, max_examples=40)
 @given(TABLES)
 def test_write_then_read(suffix, labelled, rows):

@@ -143,3 +143,19 @@ def test_every_option_is_part_of_the_key(graph):
             keys.append(Job(data, *both.values()).key)
     keys += [Job(data, reed_jax.Config(), x).key for x in (None, reed_jax.CertifyOptions())]
     assert len(set(keys)) == len(keys)
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        ("dim = " + "[" * 5000 + "]" * 5000, "20 levels"),
+        ("dim = " + "{a = " * 5000 + "1" + "}" * 5000, "20 levels"),
+        ("dim" + ".a" * 10**5 + " = 1", "20 levels"),
+        ("".join(f"{k} = {list(range(1, 101))}\n" for k in ("dim", "epochs", "seeds")), "100,000"),
+    ],
+    ids=["lists", "tables", "keys", "runs"],
+)
+def test_a_grid_past_a_limit_is_refused(graph, tmp_path, capsys, text, limit):
+    (tmp_path / "grid.toml").write_text(text)
+    assert sweep.main(["--grid", str(tmp_path / "grid.toml"), "--dataset", str(graph)]) == 2
+    assert f"limit of {limit}" in capsys.readouterr().err

@@ -8,6 +8,7 @@ import matplotlib.style
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 from experiments import drawing, figures, report, store, summary
 from experiments.studies import studies
@@ -218,6 +219,22 @@ def test_the_commoner_labels_error_is_that_of_real_runs(tmp_path, monkeypatch, e
     page = "".join(Page(report.write_report(folder_of(records, tmp_path))).texts)
     for text in (page, summary.results_table(store.as_table(records))):
         assert f"errs on {words} of the unseen triples" in text
+
+
+@pytest.mark.parametrize("name", ["results.csv", "report.html", "*/*.png", "*/*.pdf"])
+def test_a_report_replaces_its_own_files_and_no_others(tmp_path, monkeypatch, capsys, name):
+    monkeypatch.setattr(report, "_FIGURES", report._FIGURES[-1:])
+    folder = folder_of([record()], tmp_path)
+    assert report.main([str(folder)]) == report.main([str(folder)]) == 0
+    (path,) = folder.glob(name)
+    if "*" in name:
+        Figure().savefig(path)
+    else:
+        path.write_text("dataset,mine")
+    mine = path.read_bytes()
+    assert report.main([str(folder)]) == 2
+    assert "would be replaced" in capsys.readouterr().err
+    assert path.read_bytes() == mine
 
 
 def test_a_folder_without_runs_is_refused_and_left_alone(tmp_path, capsys):

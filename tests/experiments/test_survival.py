@@ -1,6 +1,7 @@
 """A sweep's folder across kills, other processes, other data and other releases."""
 
 import contextlib
+import errno
 import json
 import pathlib
 import re
@@ -78,6 +79,18 @@ def test_two_processes_on_one_folder_lose_nothing_and_repeat_nothing(graph, tmp_
     assert process.returncode == 0
     assert sorted(theirs + _seeds(trained)) == list(range(14))
     assert pd.read_csv(tmp_path / "results.csv")["seed"].tolist() == list(range(14))
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS])
+def test_a_sweep_goes_on_where_there_are_no_locks(graph, tmp_path, monkeypatch, capsys, code):
+    def refuse(*_):
+        raise OSError(code, "no locks here")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    (tmp_path / ".locks").mkdir()
+    (tmp_path / ".locks" / "results").touch()  # as a soft lock's dead holder leaves it
+    assert run(graph, tmp_path)["status"].tolist() == ["ok"]
+    assert capsys.readouterr().err.count("without locks") == 1
 
 
 def test_more_seeds_extend_a_sweep_and_new_settings_are_new_runs(graph, tmp_path, trained):

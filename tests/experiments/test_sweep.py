@@ -167,7 +167,8 @@ def test_a_wrong_option_gets_one_message_and_nothing_starts(
     graph, tmp_path, capsys, options, words
 ):
     assert sweep.main(arguments(graph, tmp_path / "out", *options.split())) == 2
-    (message,) = capsys.readouterr().err.splitlines()
+    lines = capsys.readouterr().err.splitlines()
+    (message,) = (line for line in lines if not line.startswith(f"{graph}: used 'head' as head"))
     assert words in message
     assert not (tmp_path / "out").exists()
 
@@ -193,7 +194,10 @@ def test_one_run_too_large_stops_the_sweep_before_any_starts(
 
 
 @pytest.mark.parametrize("name", ["results.csv", "correlations.csv", "report.html"])
-def test_a_file_that_is_not_a_sweeps_is_not_replaced(graph, tmp_path, capsys, name):
+@pytest.mark.parametrize("has_runs", [False, True])
+def test_a_file_that_is_not_a_sweeps_is_not_replaced(graph, tmp_path, capsys, name, has_runs):
+    if has_runs:
+        (tmp_path / "runs").mkdir()
     (tmp_path / name).write_text("mine")
     assert sweep.main(arguments(graph, tmp_path)) == 2
     assert "would be replaced" in capsys.readouterr().err

@@ -1,9 +1,12 @@
+import dataclasses
 import json
 
 import pytest
 
 import reed_jax
 from reed_jax.cli import main
+from reed_jax.data.triple_sets import name_rows
+from reed_jax.verbs import certify as certifying
 from tests.verbs.world import TINY, TRIPLES, with_labels, write_csv
 
 
@@ -38,3 +41,21 @@ def reed(capsys):
         return err if status else json.loads(out) if "--json" in arguments else out
 
     return run
+
+
+@pytest.fixture
+def shown(fitted, monkeypatch):
+    """Replaces the audit's learner by one that is instant, and records what it is shown."""
+    shown = []
+
+    class Recorder(certifying.ReedLearner):
+        def fit(self, train, pool):
+            parts = (self.known.triples, train.triples, pool)
+            names = [name_rows(self.vocabulary, part) for part in parts]
+            shown.append((self.config, self.vocabulary, *names, train.labels.tolist()))
+            model = dataclasses.replace(fitted.model, vocabulary=self.vocabulary)
+            object.__setattr__(model, "margins", lambda triples: triples[:, 0] - 3.5)
+            return model
+
+    monkeypatch.setattr(certifying, "ReedLearner", Recorder)
+    return shown

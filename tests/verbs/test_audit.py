@@ -10,29 +10,12 @@ from scipy import stats
 
 import reed_jax
 from reed_jax import InputError, certify, sample
-from reed_jax.data.triple_sets import name_rows
 from reed_jax.verbs import certify as certifying
 from tests.verbs.world import FACTS, TINY, TRIPLES, TRUTH, triples_of, with_labels, write_csv
 
 GRAPH = [*FACTS[::4], ("outsider", "rival", "7")]
 POOL = [triple for triple in TRIPLES if triple not in GRAPH]
-
-
-@pytest.fixture(autouse=True)
-def shown(fitted, monkeypatch):
-    shown = []
-
-    class Recorder(certifying.ReedLearner):
-        def fit(self, train, pool):
-            parts = (self.known.triples, train.triples, pool)
-            names = [name_rows(self.vocabulary, part) for part in parts]
-            shown.append((self.config, self.vocabulary, *names, train.labels.tolist()))
-            model = dataclasses.replace(fitted.model, vocabulary=self.vocabulary)
-            object.__setattr__(model, "margins", lambda triples: triples[:, 0] - 3.5)
-            return model
-
-    monkeypatch.setattr(certifying, "ReedLearner", Recorder)
-    return shown
+pytestmark = pytest.mark.usefixtures("shown")
 
 
 @pytest.fixture

@@ -1,9 +1,15 @@
+import dataclasses
+import os
 import subprocess
 import sys
+import typing
 
+import jax
 import pytest
 
 import reed_jax
+from reed_jax import CertifyOptions, Config, ReadOptions, SplitOptions
+from reed_jax.options import keywords, run_command, verbs
 from tests.verbs.world import TINY_FLAGS, TRIPLES, triples_of, with_labels, write_csv
 
 HELP = """
@@ -68,6 +74,12 @@ def test_sample_then_certify(reed, tmp_path):
         ("fit umls", "--out"),
         ("fit nowhere.csv --out m", "nowhere.csv"),
         ("fit umls --out m --dim 0", "--dim must be at least 1"),
+        ("fit umls --out m --epochs 3000000000", "at most 1000000000"),
+        ("fit umls --out m --layers 100000000", "at most 256"),
+        ("fit umls --out m --epochs 100000 --batches 100000", "2,147,483,647 steps"),
+        ("sample umls -n 2000000 --out s.xlsx", "1,048,575 rows"),
+        ("sample umls --out s.nt", ".jsonl"),
+        ("predict nowhere umls --out p.nt --base graph", "--base"),
         ("evaluate nowhere", "not a saved model"),
         ("predict nowhere", "TRIPLES"),
         ("sample umls --out s.pdf", ".xlsx"),
@@ -81,3 +93,50 @@ def test_bad_input_is_one_message_and_leaves_nothing(reed, arguments, words, tmp
     assert message.count("\n") == 1
     assert words in message
     assert not list(tmp_path.iterdir())
+
+
+PRINTS = """
+import sys
+from reed_jax.options import run_command
+sys.exit(run_command(lambda: print("\\u6771\\u4eac\\n" * int(sys.argv[1])) or 0))
+"""
+
+
+@pytest.mark.parametrize("lines", [1, 10**6])
+def test_a_pipe_gets_utf_8_and_may_close(lines):
+    command = [sys.executable, "-c", PRINTS, str(lines)]
+    legacy = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert subprocess.check_output(command, env=legacy).startswith("東京".encode())
+    reader, writer = os.pipe()
+    os.close(reader)
+    closed = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (closed.returncode, closed.stderr) == (141, b"")
+
+
+def test_running_out_of_memory_is_a_message_and_a_bug_is_not(capsys):
+    assert run_command(lambda: len(bytearray(2**60))) == 1
+    assert run_command(lambda: jax.numpy.ones((2**25, 2**25)).block_until_ready()) == 1
+    assert capsys.readouterr().err.count("error: Ran out of memory") == 2
+
+    def bug():
+        raise RuntimeError("a bug")
+
+    with pytest.raises(RuntimeError):
+        run_command(bug)
+
+
+@pytest.mark.parametrize(
+    ("named", "kinds"),
+    [
+        (keywords.FitKeywords, [Config, ReadOptions, SplitOptions]),
+        (keywords.EvaluateKeywords, [verbs.EvaluateOptions, ReadOptions]),
+        (keywords.CompleteKeywords, [verbs.CompleteOptions, ReadOptions]),
+        (keywords.SampleKeywords, [verbs.SampleOptions, ReadOptions]),
+        (keywords.CertifyKeywords, [verbs.AuditOptions, CertifyOptions, Config, ReadOptions]),
+        (keywords.ExportKeywords, [verbs.ExportOptions]),
+    ],
+)
+def test_an_editor_is_shown_every_option(named, kinds):
+    fields = {field.name: field.type for kind in kinds for field in dataclasses.fields(kind)}
+    assert typing.get_type_hints(named) == fields
