@@ -61,6 +61,7 @@ def _parser() -> Parser:
     data = parser.add_argument_group("reading and splitting")
     add_flags(data, SplitOptions())
     add_flags(data, ReadOptions())
+    data.add_argument("--entity-features", metavar="FILE", help="A table of names and numbers.")
     return parser
 
 
@@ -77,6 +78,7 @@ def _jobs(args: dict[str, Any]) -> list[Job]:
         raise reed_jax.InputError(f"--{min(settings).replace('_', '-')} needs --certify METHOD.")
     certify = [CertifyOptions(method=method, **settings) for method in args["certify"] or ()]
     reading = given(args, ReadOptions) | given(args, SplitOptions)
+    reading["entity_features"] = args["entity_features"]
     if certify and reading.get("split") in ("given", "cover"):
         logging.getLogger("reed_jax").warning(
             "--certify draws a uniform split for each seed, so --split %s sets only its sizes.",
