@@ -14,7 +14,7 @@ import safetensors
 import safetensors.numpy
 
 from reed_jax.errors import InputError
-from reed_jax.io.atomic import write_file
+from reed_jax.io.atomic import staged_folder
 from reed_jax.io.locks import file_lock
 from reed_jax.io.ownership import is_ours
 from reed_jax.options.declare import flag
@@ -36,7 +36,8 @@ _WORK_PER_WRITE = 30  # so that writing takes about 3% of the time at most
 def _digest(arrays: Mapping[str, np.ndarray], identity: str) -> str:
     digest = hashlib.sha256(identity.encode())
     for name in sorted(arrays):
-        digest.update(name.encode() + arrays[name].tobytes())
+        digest.update(name.encode())
+        digest.update(arrays[name].reshape(-1).view(np.uint8).data)  # without a copy
     return digest.hexdigest()
 
 
@@ -119,11 +120,15 @@ class Checkpoints:
     def save_if_due(self) -> None:
         if (start := time.monotonic()) < self._due:
             return
-        arrays = {name: np.array(x, order="C") for name, x in self._run.snapshot().items()}
+        arrays = {name: np.asarray(x, order="C") for name, x in self._run.snapshot().items()}
         identity = json.dumps(self._identity)
         notes = {"identity": identity, "sha256": _digest(arrays, identity)}
         notes["overwrite"] = str(self.overwrite)
-        write_file(self._path, safetensors.numpy.save(arrays, notes))
+        with staged_folder(self._path.parent, [CHECKPOINT], overwrite=True) as draft:
+            try:
+                safetensors.numpy.save_file(arrays, draft / CHECKPOINT, notes)
+            except safetensors.SafetensorError as error:  # such as a full disk
+                raise OSError(str(error)) from error
         self._due = start + max(MIN_SECONDS, _WORK_PER_WRITE * (time.monotonic() - start))
 
     def remove(self) -> None:

@@ -87,7 +87,7 @@ class Fitted:
 
 
 def _packed(arrays: dict[str, Any]) -> bytes:
-    present = {name: np.array(x, order="C") for name, x in arrays.items() if x is not None}
+    present = {name: np.asarray(x, order="C") for name, x in arrays.items() if x is not None}
     return safetensors.numpy.save(present)
 
 

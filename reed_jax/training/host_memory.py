@@ -9,7 +9,7 @@ import psutil
 
 MEMBERSHIPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # Addresses that compiling and running will reserve and never fill: threads' stacks and arenas.
-_RESERVED_BYTES = 1e9
+_RESERVED_BYTES = 0.3e9
 
 
 def host_memory() -> float:
