@@ -27,15 +27,21 @@ def read_entity_features(source: Any, entities: tuple[str, ...]) -> np.ndarray:
     ids = {name: i for i, name in enumerate(entities)}
     if reading.format == "text":  # as `write_table` puts a name that looks like a formula
         ids |= {f"'{name}": i for name, i in ids.items() if unguarded(f"'{name}") == name}
-    column = _name_column(rows[:_SAMPLE_ROWS], ids)
+    # Under a blank title stand the names themselves, or else row numbers or a margin.
+    has_index = bool(rows) and not rows[0].cell(0) and rows[0].cell(1) != "0"
+    has_index = has_index and any(row.cell(1) in ids for row in rows[:_SAMPLE_ROWS])
+    has_margin = not any(row.cell(0) for row in rows[:_SAMPLE_ROWS])
+    start = int(has_index or has_margin)
+    column = _name_column(rows[:_SAMPLE_ROWS], ids, start)
     vectors: dict[int, np.ndarray] = {}
     width = 0
     for row in rows:
         name = row.cells[column] if row.cells[column:] else ""
         name = name if name in ids else name.strip()
-        if name not in ids or (row is rows[0] and _is_header(row, column)):
+        numbers = row.cells[start:column] + row.cells[column + 1 :]
+        if name not in ids or (row is rows[0] and _is_header(row, numbers)):
             continue
-        vector = _vector(row, column, reading)
+        vector = _vector(numbers, row.line, reading)
         width = width or len(vector)
         if len(vector) != width:
             raise InputError(
@@ -50,7 +56,7 @@ def read_entity_features(source: Any, entities: tuple[str, ...]) -> np.ndarray:
             f" such as {missing[0]!r}. Give each a row: its name, and then its numbers."
         )
     _LOG.info(
-        "%s: used column %d as entity, and the %d numbers after it.",
+        "%s: used column %d as entity, and %d numbers as its features.",
         reading.source,
         column + 1,
         width,
@@ -71,23 +77,19 @@ def _rows(source: Any) -> tuple[Reading, list[Row]]:
     return reading, [row for row in rows if row.cells]
 
 
-def _name_column(rows: list[Row], ids: dict[str, int]) -> int:
-    """The first, unless that is a nameless index or a margin."""
-    if rows and not rows[0].cell(0) and rows[0].cell(1) not in ("", "0"):
-        return int(any(row.cell(1) in ids for row in rows))
-    return int(
-        not any(row.cell(0) in ids for row in rows) and any(row.cell(1) in ids for row in rows)
-    )
+def _name_column(rows: list[Row], ids: dict[str, int], start: int) -> int:
+    """The column with the most entities, and of equals the first."""
+    columns = range(start, max((len(row.cells) for row in rows), default=0))
+    return max(columns, key=lambda i: len({row.cell(i) for row in rows} & ids.keys()), default=0)
 
 
-def _is_header(row: Row, column: int) -> bool:
+def _is_header(row: Row, numbers: list[str]) -> bool:
     """An entity may be called `name`, like the header's first cell."""
-    second = row.cell(column + 1).lower()
-    return row.line == 0 or (second[:1].isalpha() and second not in ("nan", "inf"))
+    first = "".join(numbers[:1]).strip().lower()
+    return row.line == 0 or (first[:1].isalpha() and first not in ("nan", "inf"))
 
 
-def _vector(row: Row, column: int, reading: Reading) -> np.ndarray:
-    cells = row.cells[column + 1 :]
+def _vector(cells: list[str], line: int, reading: Reading) -> np.ndarray:
     if len(cells) == 1 and cells[0].startswith("["):  # a column of lists
         cells = cells[0].strip("[]").split(",")
     elif reading.how.get("delimiter") == "semicolon":  # whose users write a decimal comma
@@ -99,7 +101,7 @@ def _vector(row: Row, column: int, reading: Reading) -> np.ndarray:
             raise ValueError("a number is missing or not finite")
     except ValueError as error:
         raise InputError(
-            f"{reading.at(row.line)}: {error}. After the name, every cell must be a number such"
+            f"{reading.at(line)}: {error}. But for the name, every cell must be a number such"
             " as -1.5."
         ) from error
     return vector

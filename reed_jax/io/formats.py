@@ -18,7 +18,7 @@ from reed_jax.io.headers import is_spelt_out, names_a_triple
 from reed_jax.io.json_lines import json_blocks
 from reed_jax.io.parsing import read_cells
 from reed_jax.io.text import read_text
-from reed_jax.io.triple_table import Reading, TripleTable
+from reed_jax.io.triple_table import ROLES, Reading, TripleTable
 from reed_jax.options.data import ReadOptions
 
 _BY_MAGIC = {b"PK\x03\x04": "xlsx", b"PAR1": "parquet"}
@@ -54,8 +54,16 @@ def read_file(
 ) -> TripleTable:
     """`partition` is the columns that a Parquet file leaves to the names of its folders."""
     reading, blocks, options = open_cells(path, options, partition)
-    table = read_cells(blocks, reading, options)
-    return table.renamed(rdf.term_name) if options.rdf_terms else table
+    return _with_terms(read_cells(blocks, reading, options), options)
+
+
+def _with_terms(table: TripleTable, options: ReadOptions) -> TripleTable:
+    """SPARQL names its columns ?like ?this, and fills them with RDF terms."""
+    titles = table.readings[0].how.get("columns", {})
+    is_sparql = all(str(titles.get(role)).startswith("?") for role in ROLES)
+    if options.rdf_terms or (is_sparql and options.rdf_terms is None):
+        return table.renamed(rdf.term_name)
+    return table
 
 
 def open_cells(
@@ -85,17 +93,18 @@ def open_cells(
         reading.format = "jsonl"
         blocks, has_keys = json_blocks(passages, reading)
         return reading, blocks, options.replace(header=has_keys or options.header)
-    if _SPARQL_HEADER.match(start) and options.rdf_terms is None:
-        options = options.replace(rdf_terms=True, header=True)
-    if options.rdf_terms and options.quotes is None and "\t" in start:
+    if _SPARQL_HEADER.match(start) and options.header is None:
+        options = options.replace(header=True)
+    has_terms = _SPARQL_HEADER.match(start) if options.rdf_terms is None else options.rdf_terms
+    # A literal's quotes belong to it, unless a spreadsheet has since put its own around them.
+    if has_terms and options.quotes is None and "\t" in start and '\t"""' not in start:
         options = options.replace(quotes=False)
     return reading, read_delimited(passages, reading, options), options
 
 
 def read_memory(source: Any, options: ReadOptions) -> TripleTable:
     """A DataFrame, or rows: sequences, dictionaries or the rows of an array."""
-    table = _read_memory(source, options)
-    return table.renamed(rdf.term_name) if options.rdf_terms else table
+    return _with_terms(_read_memory(source, options), options)
 
 
 def _read_memory(source: Any, options: ReadOptions) -> TripleTable:

@@ -18,7 +18,8 @@ WORDS = {
 _ENDINGS = ("", "name", "entity", "node", "type", "label", "id", "uri")
 _PAIRS = {
     *(("h", "t"), ("s", "o"), ("from", "to"), ("start", "end")),
-    *((head, tail) for head in ("src", "source") for tail in ("dst", "destination", "target")),
+    *(("src", "dst"), ("src", "destination"), ("src", "target")),
+    *(("source", "destination"), ("source", "target")),
 }
 # Each tool's own names for the head, the relation and the tail. The first that fits is taken.
 _CONVENTIONS = {
@@ -30,7 +31,7 @@ _CONVENTIONS = {
     "KGTK": ("node1", "label", "node2"),
     "Gephi": ("source", "label", "target"),
 }
-_DIRECTIONS = {"directed", "undirected", "mixed"}
+_DIRECTIONS = {"directed", "undirected"}
 
 
 class Word(NamedTuple):
@@ -100,7 +101,8 @@ def contest(
 ) -> Contest:
     """`values` gives a column's first cells that are filled, in lower case."""
     claims = _claims(header)
-    directions = [i for i in claims["relation"] if values(i) and values(i) <= _DIRECTIONS]
+    types = [i for i in claims["relation"] if plain(header[i]) == "type"]
+    directions = [i for i in types if values(i) & _DIRECTIONS]
     convention, fixed = _convention(header, is_gephi=bool(directions))
     if convention == "Gephi":  # its Type says whether an edge is directed, and its Label is a name
         claims["relation"] = {i: w for i, w in claims["relation"].items() if i not in directions}
@@ -114,16 +116,22 @@ def contest(
     columns = {}
     for role, words in claims.items():
         if role in fixed:  # only its own ids can dispute a name
-            ids = [i for i in words if is_id_of(header[i], header[fixed[role]])]
+            ids = [i for i in words if _is_id_of(header[i], header[fixed[role]])]
             columns[role] = [fixed[role], *ids]
         elif free := [i for i in words if i not in fixed.values()]:
-            columns[role] = [i for i in free if words[i].group == words[free[0]].group]
+            columns[role] = [i for i in free if _is_equal_claim(words[i], words[free[0]])]
     if "relation" not in columns and columns.keys() >= {"head", "tail", "label"}:
         columns["relation"] = columns.pop("label")[:1]
     return Contest(columns, convention)
 
 
-def is_id_of(cell: str, other: str) -> bool:
+def _is_equal_claim(word: Word, best: Word) -> bool:
+    """Beside `source`, `source_name` describes it, but `source_id` may tell namesakes apart."""
+    describes = word.stem == best.stem and not best.ending and word.ending not in ("", "id", "uri")
+    return word.group == best.group and not describes
+
+
+def _is_id_of(cell: str, other: str) -> bool:
     return plain(cell) in (plain(other) + "id", plain(other) + "uri")
 
 

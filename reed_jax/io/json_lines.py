@@ -22,7 +22,7 @@ def _rows(
 ) -> Iterator[tuple[int, list[str]]]:
     kind = None
     for line, text in numbered_lines(passages):
-        if not text.strip():
+        if not text.strip() or text.startswith("```"):  # a language model's code fence
             continue
         try:
             value = json.loads(text)

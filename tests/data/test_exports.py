@@ -40,6 +40,8 @@ CONVENTIONS = {
     "cskg": table("id,node1,relation,node2,node1;label,relation;label", "e{i},{0},{1},{2},x,{1}s"),
     "hetionet": table("source,metaedge,target", "{0},{1},{2}"),
     "a source without a target": table("source,from,relation,to", "wiki,{0},{1},{2}"),
+    "src and a source": table("src,rel,dst,source", "{0},{1},{2},wiki"),
+    "names beside ids": table("source,source_name,rel,rel_type,target", "{0},Ann,{1},x,{2}"),
     "dates": table("source,relation,target,start,end", "{0},{1},{2},2001,2002"),
     "ids that agree": table("head_id,head,relation,tail_id,tail", "Q{0},{0},{1},Q{2},{2}"),
     "a rule": "S,P,O\n---,---,---\n" + table("", "{0},{1},{2}"),
@@ -210,6 +212,8 @@ def test_sparql_results_have_the_names_of_the_same_triples_in_rdf(tmp_path, capl
     expected = rows_of(write(tmp_path, lines.replace("\n", " .\n"), "g.ttl"))
     assert expected[1][2] == '"x, "y""'
     assert rows_of(write(tmp_path, "?drug\t?does\t?what\n" + lines)) == expected
+    resaved = text([("?s", "?p", "?o"), *terms], "\t")
+    assert rows_of(write(tmp_path, resaved)) == expected
     assert rows_of(write(tmp_path, lines))[0] == terms[0]
     assert "--rdf-terms" in caplog.text
     assert rows_of(write(tmp_path, lines), rdf_terms=True) == expected
@@ -242,7 +246,10 @@ def test_json_lines_keep_their_lines_types_and_late_keys(tmp_path):
         [str(2**70), "r", "007", True, 1, "", ""],
         ["a", "r", "b", pd.NA, 3, "é", "[1]"],
     ]
-    assert rows_of(write(tmp_path, "\n".join(map(json.dumps, ABC)), "g.jsonl")) == ABC
+    assert (
+        rows_of(write(tmp_path, "\n".join(["```json", *map(json.dumps, ABC), "```"]), "g.jsonl"))
+        == ABC
+    )
 
 
 @pytest.mark.parametrize(
@@ -283,11 +290,12 @@ FEATURES = {"a": [1.5, 0], "b": [-2, 0.25], "c": [3, 1e3]}
         "3 2\na 1.5 0\nb -2 0.25\nc 3 1000\n",
         "name;x;y\r\na;1,5;0\r\nb;-2;0,25\r\nc;3;1000\r\n",
         ",name,x,y\n0,a,1.5,0\n1,b,-2,0.25\n2,c,3,1000\n",
+        "x,y,name\n1.5,0,a\n-2,0.25,b\n3,1000,c\n",
         ",0,1\na,1.5,0\nb,-2,0.25\nc,3,1000\n",
         "".join(json.dumps({"id": name, "vector": x}) + "\n" for name, x in FEATURES.items()),
         pd.DataFrame(FEATURES).T,
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_entity_features_follow_the_names(tmp_path, content):
     source = write(tmp_path, content) if isinstance(content, str) else content
