@@ -63,7 +63,11 @@ class AuditReader:
                 raise error from None
             _LOG.info("The reading options do not fit the labelled sheet, which needs none.")
         table = distinct(table, options.conflicts, "first").table
-        if (count := int((table.labels != UNLABELLED).sum())) < 2:
+        count = int((table.labels != UNLABELLED).sum())
+        roles = table.readings[0].how.get("columns", {})
+        if "negated" in roles and "label" not in roles:  # what the source claims is nobody's label
+            count = 0
+        if count < 2:
             raise InputError(
                 f"{table.readings[0].source} has {count} labelled rows. Put true or false beside "
                 "each triple, in a column named label, and save the file."

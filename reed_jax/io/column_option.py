@@ -9,10 +9,11 @@ from reed_jax.io.triple_table import ROLES
 from reed_jax.options.declare import suggestion
 
 _EXAMPLE = "such as head,tail,relation,_,label or head=Drug,relation=Effect,tail=3"
+Places = dict[str, int | None]  # by role, from 0; None says that there is no such column
 
 
 class Wanted(NamedTuple):
-    places: dict[str, int | None]  # from 0; None says that there is no such column
+    places: Places
     names: dict[str, str]
     listed: list[str]  # the words of a list in file order
     text: str | None

@@ -5,16 +5,14 @@ from typing import NamedTuple
 
 from reed_jax.errors import InputError
 from reed_jax.io.cells import Row, unguarded
-from reed_jax.io.column_option import parse_columns
+from reed_jax.io.column_option import Places, parse_columns
 from reed_jax.io.header_row import TopFinder, is_index
-from reed_jax.io.headers import contest, names_a_triple, roles_in, word_of
+from reed_jax.io.headers import contest, roles_in, word_of
 from reed_jax.io.labels import Labels
+from reed_jax.io.positions import by_position
 from reed_jax.io.rivals import Rival
 from reed_jax.io.triple_table import FALSE, ROLES, TRUE, Reading
 from reed_jax.options.data import ReadOptions
-
-_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(e[-+]?\d+)?", re.IGNORECASE)
-Places = dict[str, int | None]
 
 
 class Layout(NamedTuple):
@@ -44,17 +42,19 @@ class LayoutFinder:
         self._wanted = parse_columns(options.columns)
         self._labels = Labels(options.label_words)
         finder = TopFinder(sample, reading, self._wanted, self._labels, options.header)
-        self._header, self._first, self._rows, self._first_line = finder.find()
+        self._top = finder.find()
+        self._header = self._top.header
+        self._rows = self._top.rows
         self._folded = [cell.strip().casefold() for cell in self._header]
 
     def find(self, least_width: int) -> Layout:
-        claims, convention = contest(self._header, self._values, self._holds_labels)
+        claims, convention = contest(self._header, self._top.values, self._holds_labels)
         asked, listed = self._asked({role: places[0] for role, places in claims.items()})
         claims = _still_open(claims, asked, listed)
         places: Places = {role: claims[role][0] for role in claims}
         places |= asked
         if not places.keys() >= set(ROLES):
-            places = self._by_position(places)
+            places = by_position(self._top, places, self._wanted, self._labels, self._reading)
         columns = {role: i for role, i in places.items() if i is not None}
         self._check_distinct(columns)
         if "relation" in claims:
@@ -74,7 +74,7 @@ class LayoutFinder:
             for name, i in extras.items()
             if i in claims.get(role, ())
         ]
-        return Layout(columns, extras, rivals, width, self._first_line, self._header)
+        return Layout(columns, extras, rivals, width, self._top.data_line, self._header)
 
     def _describe(self, columns: dict[str, int], width: int, convention: str | None) -> None:
         how = self._reading.how
@@ -85,10 +85,7 @@ class LayoutFinder:
             how["convention"] = convention
 
     def _fail(self, message: str) -> InputError:
-        return InputError(f"{self._reading.at(self._first.line)}: {message}")
-
-    def _values(self, column: int) -> set[str]:
-        return {row.cell(column).casefold() for row in self._rows} - {""}
+        return InputError(f"{self._reading.at(self._top.first.line)}: {message}")
 
     def _holds_labels(self, column: int) -> bool:
         return self._labels.fill(self._rows, column)
@@ -148,70 +145,12 @@ class LayoutFinder:
             )
         if self._folded[relation] != "type" or label is None:
             return
-        if self._values(label) and not self._holds_labels(label):
+        if self._top.values(label) and not self._holds_labels(label):
             raise self._fail(
                 f"both {self._name(relation)!r} and {self._name(label)!r} could be the relation."
                 f" Give {advice(self._pair('relation', label))} or {advice('label=none')}; or, if"
                 " the second says true and false in your own words, --label-words TRUE,FALSE."
             )
-
-    def _by_position(self, known: Places) -> Places:
-        """Head, relation, tail and perhaps a label, after an index column if there is one."""
-        rows = self._rows or [self._first]
-        used = sorted({i for row in rows for i, cell in enumerate(row.cells) if cell.strip()})
-        if len(used) < 3:
-            used = [0, 1, 2]  # the cell that is missing is reported with its line
-        fourth, fifth = (i < len(used) and self._holds_labels(used[i]) for i in (3, 4))
-        indexed = len(used) > 3 and (fifth or not fourth) and is_index(rows, used[0])
-        if indexed and self._may_end_in_a_number(*used[1:4]):
-            raise self._unclear(
-                f"{self._in_order(used[0])} or {self._in_order(used[1])} if the first column"
-                " numbers the rows"
-            )
-        used, labelled = (used[1:], fifth) if indexed else (used, fourth)
-        if labelled and len(used) > 4 and self._is_padding(used[3]):
-            labelled = False
-        guess: Places = dict(zip(ROLES, used, strict=False))
-        if labelled and used[3] not in known.values():
-            guess["label"] = used[3]
-        extra = [] if labelled else [i for i in used[3:] if i not in known.values()]
-        contradicted = any(known.get(role, guess[role]) != guess[role] for role in ROLES)
-        # As in Gephi's Source, Target, Type: the header's word for the relation misled.
-        discredited = names_a_triple(self._header) and not self._wanted.text
-        if contradicted or discredited:
-            missing = [f"{role}=NAME" for role in ROLES if role not in known]
-            raise self._unclear(f"{self._wanted.advice(*missing)}, with a column's name or number")
-        # Unless most rows have it, an extra cell is a fault of its row.
-        if extra and 2 * sum(bool(row.cell(extra[0])) for row in rows) > len(rows):
-            raise self._unclear(
-                f"{self._in_order(used[0])} if that is their order. Put label in place of a _ that"
-                " says true or false (with --label-words if the words are unusual)"
-            )
-        if self._header:
-            self._reading.notes.append(f"Took the columns {self._header} as head, relation, tail.")
-        return guess | known
-
-    def _may_end_in_a_number(self, second: int, third: int, fourth: int) -> bool:
-        """Sorted ids look like an index, but then a weight follows, and relations come second."""
-        if self._header or not all(map(_NUMBER.fullmatch, self._values(fourth))):
-            return False
-        fractions = not "".join(self._values(fourth)).isdecimal()
-        return fractions or len(self._values(second)) < len(self._values(third))
-
-    def _is_padding(self, column: int) -> bool:
-        """Among nothing but numbers, as in ICEWS, a column of zeros may be a time or a filler."""
-        are_numbers = all("".join(row.filled).isdecimal() for row in self._rows)
-        return are_numbers and "1" not in self._values(column)
-
-    def _in_order(self, start: int) -> str:
-        after = len(self._first.cells) - start - 3
-        return "--columns " + ",".join(["_"] * start + [*ROLES] + ["_"] * after)
-
-    def _unclear(self, advice: str) -> InputError:
-        return self._fail(
-            f"cannot tell which of {self._first.cells} are the head, relation and tail. Give"
-            f" {advice}."
-        )
 
     def _width(self, columns: dict[str, int], listed: int) -> int:
         """The header's, or that of the columns read plus those that most rows have."""
@@ -225,7 +164,7 @@ class LayoutFinder:
 
     def _without_labels(self, columns: dict[str, int]) -> dict[str, int]:
         label = columns.get("label")
-        if label is not None and (self._holds_labels(label) or not self._values(label)):
+        if label is not None and (self._holds_labels(label) or not self._top.values(label)):
             self._reading.how["unread_labels"] = self._name(label) if self._header else "label"
         return {role: columns[role] for role in ROLES}
 

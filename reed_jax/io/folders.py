@@ -10,9 +10,10 @@ from reed_jax.io.features import read_features
 from reed_jax.io.folder_files import DataFile, data_files, partition_of
 from reed_jax.io.formats import read_file
 from reed_jax.io.id_files import LIBKGE, NAME_THEN_ID, NUMBER, as_ids, check_count, read_names
+from reed_jax.io.joining import join_files
 from reed_jax.io.rdf import with_own_blanks
 from reed_jax.io.text import numbered_lines, read_text
-from reed_jax.io.triple_table import FALSE, TRUE, Reading, TripleTable, join_files
+from reed_jax.io.triple_table import FALSE, TRUE, Reading, TripleTable
 from reed_jax.options.data import ReadOptions
 from reed_jax.records import Vocabulary
 

@@ -21,6 +21,10 @@ class Top(NamedTuple):
     rows: list[Row]  # the first rows of data
     data_line: int
 
+    def values(self, column: int) -> set[str]:
+        """A column's first cells that are filled, in lower case."""
+        return {row.cell(column).casefold() for row in self.rows} - {""}
+
 
 def is_index(rows: list[Row], column: int) -> bool:
     """Row numbers count up by one or, if all else is words, are at least distinct."""

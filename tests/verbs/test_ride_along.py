@@ -85,6 +85,9 @@ def test_a_column_that_rode_along_never_stands_in_for_the_labels(pool, tmp_path)
     reed_jax.write_table(label("sheet.csv").drop(columns="label"), "lost.csv")
     with pytest.raises(InputError, match="0 labelled rows"):
         certify("lost.csv", pool)
+    claims = write_csv(tmp_path / "kgx.csv", with_labels(TRIPLES), (*ROLES, "negated"))
+    with pytest.raises(InputError, match="0 labelled rows"):
+        certify(claims, pool)
     graph = write_csv(tmp_path / "g.csv", [("x", "rival", "y", 1)], (*ROLES, "guess"))
     with pytest.raises(InputError, match=r"'guess', which came with the candidates.*--options-for"):
         certify("sheet.csv", pool, graph=graph, columns="label=guess")
