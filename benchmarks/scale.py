@@ -1,8 +1,11 @@
 """Time and memory on large graphs, beside the memory estimate. Each case has its own process."""
 
+import collections
+import itertools
 import json
 import os
 import resource
+import statistics
 import subprocess
 import sys
 import time
@@ -29,9 +32,21 @@ _MILLION = {
     "normalization": "none",
     "learning_rate": 0.003,
     "graph_share": 1.0,
+    "updates": "touched",
 }
 _MILLION_STEPS = 200
-CASES = ("1x", "10x", "100x", "fb15k-237", "codex-m", "million", "shards", "stacking")
+CASES = (
+    "1x",
+    "10x",
+    "100x",
+    "fb15k-237",
+    "codex-m",
+    "million",
+    "touched",
+    "100-million",
+    "shards",
+    "stacking",
+)
 
 
 def _peak_gb() -> float:
@@ -76,6 +91,31 @@ def _million() -> dict[str, Any]:
     return _row(data, config, model, steps)
 
 
+def _touched() -> dict[str, Any]:
+    """Milliseconds for a step of `reed fit`'s model, on as many triples among more entities."""
+    runs = {}
+    for updates, entities in itertools.product(("touched", "all"), (10_000, 1_000_000)):
+        data = planted_graph(entities, 1_000_000)
+        config = reed_jax.practical_config(data, updates=updates, batches=480, patience=0)
+        runs[f"{updates}_{entities}"] = start_run(data, config)
+    times = collections.defaultdict(list)
+    for _ in range(4):  # in turn, so that a busy moment does not fall on one of them
+        for name, run in runs.items():
+            steps = 5 if name == "all_1000000" else 50
+            before = run.train_seconds
+            run.advance(pause_every=steps)
+            times[name].append(1e3 * (run.train_seconds - before) / steps)
+    return {f"ms_{name}": statistics.median(each[1:]) for name, each in times.items()}
+
+
+def _hundred_million() -> dict[str, Any]:
+    """One epoch of a shallow model. The peak includes generating the triples."""
+    data = planted_graph(1_000_000, 102_040_816)  # of which 98% are trained on
+    options = {**_MILLION, "layers": 0, "neighbours": 0, "batches": 12_500, "learning_rate": 0.02}
+    config = reed_jax.Config().replace(**options)
+    return _row(data, config, reed_jax.train(data, config), config.batches)
+
+
 def _shards() -> dict[str, Any]:
     """What the compiled step needs on each device, as XLA reports it."""
     data = planted_graph(100_000, 1_000_000)
@@ -99,7 +139,12 @@ def _measure(case: str) -> dict[str, Any]:
         return {
             "gain_of_4": reed_jax.stacking_gain(data, reed_jax.paper_config(data, decoder="sm"), 4)
         }
-    special = {"million": _million, "shards": _shards}
+    special = {
+        "million": _million,
+        "touched": _touched,
+        "100-million": _hundred_million,
+        "shards": _shards,
+    }
     return special[case]() if case in special else _full_batch(reed_jax.load_dataset(case), 4)
 
 

@@ -14,7 +14,9 @@ import json
 import os
 import platform
 import statistics
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +39,11 @@ def _version(package: str) -> str | None:
         return importlib.metadata.version(package)
     except importlib.metadata.PackageNotFoundError:
         return None
+
+
+def machine() -> dict[str, Any]:
+    versions = {name: _version(name) for name in ("reed_jax", "jax", *_PACKAGES.values())}
+    return {"platform": platform.platform(), "cores": os.cpu_count(), **versions}
 
 
 def _peer(name: str, *arguments: Any) -> Any:
@@ -78,10 +85,25 @@ def _floor_row(data: str, task: Task, ours: Timing, rates: Rates) -> dict[str, A
     }
 
 
-def _fastest_pyg(task: Task, effort: Effort) -> tuple[str, Timing]:
+def fastest_pyg(task: Task, effort: Effort) -> tuple[str, Timing]:
     timings = {name: _peer("pyg.step", task, name, effort) for name in ("RGCNConv", "FastRGCNConv")}
     name = min((name for name in timings if timings[name]), key=lambda name: timings[name].median)
     return f"PyG {name}", timings[name]
+
+
+def _released_steps(checkout: Path, data: str, dim: int | None) -> dict[str, Timing]:
+    """Each decoder's step, as that checkout's own copy of this benchmark times it."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "benchmarks.speed", "--only", "step", "--out", folder]
+        command += ["--data", data, *(["--dim", str(dim)] if dim else [])]
+        subprocess.run(command, cwd=checkout, capture_output=True, check=True)
+        rows = json.loads(Path(folder, "speed.json").read_text("utf-8"))["Training step, L = 2"]
+
+    def timing(row: dict[str, Any]) -> Timing:
+        seconds = [row[key] / 1e3 for key in ("least_ms", "ms", "most_ms")]
+        return Timing(seconds, row["compile_seconds"], row["host_GB"] * 1e9, None, row["device"])
+
+    return {row["model"]: timing(row) for row in rows}
 
 
 def time_steps(options: argparse.Namespace, parts: set[str], effort: Effort) -> Tables:
@@ -90,16 +112,25 @@ def time_steps(options: argparse.Namespace, parts: set[str], effort: Effort) -> 
     rates = isolated("floor.rates") if "floor" in parts else None
     for data in options.data:
         pyg = None
+        released = options.release and _released_steps(options.release, data, options.dim)
         for decoder in _DECODERS:
             ours, task = isolated("reed.step", data, decoder, options.dim, effort)
             rows.append(_row(data, decoder, "reed_jax", ours, ours))
+            if released:
+                rows.append(_row(data, decoder, "the release", released[decoder], ours))
+            whole = None
+            if options.whole_run:
+                whole = isolated("reed.whole_run", data, decoder, options.dim)
+                rows.append(_row(data, decoder, "reed_jax, whole run", whole, ours))
             if "plain" in parts:
                 plain = _peer("plain.step", task, effort)
                 rows.append(_row(data, decoder, "plain PyTorch, same loss", plain, ours))
             if "pyg" in parts:
-                pyg = pyg or _fastest_pyg(task, effort)  # one model stands against both decoders
+                pyg = pyg or fastest_pyg(task, effort)  # one model stands against both decoders
                 rows.append(_row(data, decoder, *pyg, ours))
-                gains[decoder].append(rows[-1]["times_ours"])
+                gains[decoder].append(pyg[1].median / ours.median)
+                if whole:
+                    gains[f"{decoder}, whole run"].append(pyg[1].median / whole.median)
             if rates:
                 tables["Floor of a step"].append(_floor_row(data, task, ours, rates))
     for decoder, each in gains.items():
@@ -135,6 +166,8 @@ def profile(options: argparse.Namespace) -> Tables:
 
 
 def _cell(value: Any) -> str:
+    if value is None:
+        return ""
     if isinstance(value, float):
         return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
     return str(value)
@@ -146,7 +179,7 @@ def markdown(tables: Tables) -> str:
     for title, rows in tables.items():
         keys = list(dict.fromkeys(k for row in rows for k in row if row[k] is not None))
         cells = [[key.replace("_", " ") for key in keys], ["---"] * len(keys)]
-        cells += [[_cell(row[key]) if row[key] is not None else "" for key in keys] for row in rows]
+        cells += [[_cell(row.get(key)) for key in keys] for row in rows]
         lines += [f"## {title}", "", *(f"| {' | '.join(row)} |" for row in cells if rows), ""]
     return "\n".join(lines)
 
@@ -162,6 +195,8 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add("--negatives", type=int, default=8, help="Per fact, for PyKEEN. Default: %(default)s.")
     add("--repeats", type=int, default=3, help="A peer's step above 1 s gets 2. Default: 3.")
     add("--seconds", type=float, default=0.5, help="Length of a repeat. Default: %(default)s.")
+    add("--whole-run", action="store_true", help="Add the mean step of all 2,000 epochs.")
+    add("--release", type=Path, help="Add the step of another checkout, such as a release.")
     add("--profile", action="store_true", help="Add our step's time by kind of kernel.")
     add("--out", type=Path, help="A folder for speed.md and speed.json.")
     options = parser.parse_args(argv)
@@ -174,11 +209,9 @@ def run(options: argparse.Namespace) -> int:
     effort, parts = Effort(options.repeats, options.seconds), set(options.only)
     if options.out:
         options.out.mkdir(parents=True, exist_ok=True)
-    machine = {"platform": platform.platform(), "cores": os.cpu_count()}
-    machine |= {name: _version(name) for name in ("reed_jax", "jax", *_PACKAGES.values())}
-    tables: Tables = {"Machine": [machine]}
+    tables: Tables = {"Machine": [machine()]}
     for part, package in _PACKAGES.items():
-        if part in parts and not machine[package]:
+        if part in parts and not _version(package):
             note = {"part": part, "reason": f"{package} is missing; install the `peers` extra"}
             tables.setdefault("Skipped", []).append(note)
             parts.remove(part)

@@ -50,6 +50,8 @@ class Job:
     source: "reed_jax.Dataset"
     config: Config
     certify: CertifyOptions | None = None
+    # Whether the grid left `products` open, in a protocol that is known to bear a chip's rounding.
+    takes_native_products: bool = False
 
     @functools.cached_property
     def dataset(self) -> "reed_jax.Dataset":
@@ -192,6 +194,12 @@ def _configs(dataset: "reed_jax.Dataset", options: dict[str, Any]) -> Iterator[C
         yield complete(dataset, **options, **norm)
 
 
+def _is_the_papers_protocol(config: Config) -> bool:
+    is_generic = config.encoder == "ramp" and config.decoder in ("td", "sm")
+    is_full_batch = config.batches == 1 and not config.contrasts
+    return is_generic and is_full_batch and config.loss == "hinge" and not config.bound_penalty
+
+
 def expand(
     grids: Sequence[Grid], dataset: "reed_jax.Dataset", certify: Sequence[CertifyOptions | None]
 ) -> list[Job]:
@@ -207,7 +215,8 @@ def expand(
         for place, seed in enumerate(grid.get("seeds", _DEFAULT_SEEDS)):
             for *values, options in itertools.product(*axes.values(), certify):
                 for config in _configs(dataset, dict(zip(axes, values, strict=True), seed=seed)):
-                    job = Job(dataset, config, options)
+                    native = "products" not in axes and _is_the_papers_protocol(config)
+                    job = Job(dataset, config, options, native)
                     jobs.setdefault(job.key, (place, job))
     if not jobs:
         raise InputError(f"No grid applies to {dataset.name}: see its not_on and needs_features.")

@@ -3,59 +3,53 @@
 import collections
 import concurrent.futures
 import contextlib
+import dataclasses
 import itertools
+import math
 import os
 import queue
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-import tqdm
 from jax.experimental import multihost_utils
 
 import reed_jax
 from experiments.grid import Job
+from experiments.progress import Progress
 from experiments.records import make_record
 from experiments.store import Store
 
-_MAX_HEIGHT = 8  # runs stacked on one device
-_LEAST_GAIN = 1.1  # for which stacking is worth its memory
+_MAX_HEIGHT = 32  # runs stacked on one device
 
 
-class _Stopped(BaseException):
-    """Ends a worker's run when the sweep is interrupted."""
+def _keys(jobs: Sequence[Job]) -> list[str]:
+    return [job.key for job in jobs]
 
 
-class _Progress:
-    """A bar over the jobs' estimated seconds, so that the time left allows for their sizes."""
-
-    def __init__(self, seconds: dict[str, float]) -> None:
-        self._seconds, self._shown = seconds, dict.fromkeys(seconds, 0.0)
-        self._lock, self.stopped = threading.Lock(), False
-        layout = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed} so far, {remaining} left"
-        total = sum(seconds.values()) * (1 + 1e-9)
-        self.bar = tqdm.tqdm(total=total, bar_format=layout, mininterval=2, smoothing=0, delay=1)
-
-    def move(self, jobs: Sequence[Job], share: float) -> None:
-        if self.stopped:
-            raise _Stopped
-        with self._lock:
-            gained = sum((share - self._shown[job.key]) * self._seconds[job.key] for job in jobs)
-            self._shown |= {job.key: share for job in jobs}
-            done = sum(share == 1 for share in self._shown.values())
-            self.bar.set_description_str(f"{done} of {len(self._shown)} runs", refresh=False)
-            self.bar.update(gained)
-
-    def of(self, jobs: Sequence[Job]) -> Callable[[int, int], None]:
-        training = 0.5 if jobs[0].certify else 0.98
-        return lambda step, steps: self.move(jobs, training * step / steps)
+def _are_done(jobs: Sequence[Job], store: Store) -> np.ndarray:
+    """Which jobs are stored, as the first host sees it."""
+    done = np.array([jax.process_index() == 0 and store.is_done(job.key) for job in jobs])
+    return multihost_utils.broadcast_one_to_all(done) if jax.process_count() > 1 else done
 
 
-def _train(jobs: Sequence[Job], devices: Any, progress: _Progress) -> list[Any]:
+def with_native_products(jobs: Sequence[Job], store: Store) -> list[Job]:
+    """Gives the device's own products to each job that takes them and is not stored in float32."""
+    native = reed_jax.paper_config(jobs[0].source, products="native").products
+    chosen = {}
+    for job, done in zip(jobs, _are_done(jobs, store), strict=True):
+        if job.takes_native_products and not done:
+            job = dataclasses.replace(job, config=job.config.replace(products=native))
+        chosen[job.key] = job
+    return list(chosen.values())
+
+
+def _train(jobs: Sequence[Job], devices: Any, progress: Progress) -> list[Any]:
     """A model or an error for each job. One run's failure must not end the sweep."""
-    dataset, configs, report = jobs[0].dataset, [job.config for job in jobs], progress.of(jobs)
+    dataset = jobs[0].dataset
+    configs = [job.config for job in jobs]
+    report = progress.of(_keys(jobs), training_share=0.5 if jobs[0].certify else 0.98)
     try:
         if len(jobs) == len(devices) == 1:
             return [reed_jax.train(dataset, configs[0], progress=report)]
@@ -76,16 +70,15 @@ def _stacks(jobs: Sequence[Job], size: Callable[[list[Job]], int]) -> list[list[
 
 
 def _height(group: list[Job], memory: float) -> int:
-    """Stacks where it is measured to pay. On a CPU it does not (docs/performance.md)."""
-    share = -(-len(group) // jax.local_device_count())
-    height = min(_MAX_HEIGHT, share, int(reed_jax.available_memory() // memory))
-    if jax.default_backend() == "cpu" or height < 2:
+    """The height of as few equal stacks as fit. On a CPU stacking does not pay."""
+    if jax.default_backend() == "cpu" or group[0].config.patience:
         return 1
-    gain = reed_jax.stacking_gain(group[0].dataset, group[0].config, height)
-    return height if gain > _LEAST_GAIN else 1
+    most = max(1, min(_MAX_HEIGHT, int(reed_jax.available_memory() // memory)))
+    share = math.ceil(len(group) / jax.local_device_count())
+    return math.ceil(share / math.ceil(share / most))
 
 
-def _run_locally(stacks: list[list[Job]], store: Store, workers: int, progress: _Progress) -> None:
+def _run_locally(stacks: list[list[Job]], store: Store, workers: int, progress: Progress) -> None:
     """Each worker thread keeps to one device. Runs that another process holds come last."""
     free: queue.SimpleQueue[Any] = queue.SimpleQueue()
     for device in itertools.islice(itertools.cycle(jax.local_devices()), workers):
@@ -94,12 +87,12 @@ def _run_locally(stacks: list[list[Job]], store: Store, workers: int, progress: 
     def work(stack: list[Job], wait: bool) -> None:
         device = free.get()
         try:
-            with store.claim([j.key for j in stack], wait=wait) as keys, jax.default_device(device):
+            with store.claim(_keys(stack), wait=wait) as keys, jax.default_device(device):
                 if jobs := [job for job in stack if job.key in keys]:
                     for job, outcome in zip(jobs, _train(jobs, [device], progress), strict=True):
                         store.write(job.key, make_record(job, outcome))
                         tried.add(job.key)
-                    progress.move(jobs, 1)
+                    progress.move(_keys(jobs), 1)
         finally:
             free.put(device)
 
@@ -114,16 +107,16 @@ def _run_locally(stacks: list[list[Job]], store: Store, workers: int, progress: 
             pool.shutdown(cancel_futures=True)
 
 
-def _run_across_hosts(stacks: list[list[Job]], store: Store, progress: _Progress) -> None:
+def _run_across_hosts(stacks: list[list[Job]], store: Store, progress: Progress) -> None:
     """Every process trains its share of each stack, and only the first measures and writes."""
     for stack in stacks:
         outcomes = _train(stack, jax.devices(), progress)
         if jax.process_index() == 0:
-            with store.claim([job.key for job in stack], wait=True) as keys:
+            with store.claim(_keys(stack), wait=True) as keys:
                 for job, outcome in zip(stack, outcomes, strict=True):
                     if job.key in keys:
                         store.write(job.key, make_record(job, outcome))
-        progress.move(stack, 1)
+        progress.move(_keys(stack), 1)
         multihost_utils.sync_global_devices("stack written")
 
 
@@ -145,31 +138,27 @@ def run_jobs(
 ) -> None:
     """Runs and stores the missing jobs, having checked that each of them can run.
 
-    `workers` runs go on at once: by default one for each device, or for each core of a lone CPU up
-    to four, as memory allows. `stack` runs share a device through `vmap`.
+    `workers` runs go on at once: by default two for each accelerator, or one for each core of a CPU
+    up to four, as memory allows. `stack` runs share a device through `vmap`.
     """
     leads = jax.process_index() == 0
-    missing = np.array([leads and not store.is_done(job.key) for job in jobs])
-    if jax.process_count() > 1:
-        missing = multihost_utils.broadcast_one_to_all(missing)
-    jobs = list(itertools.compress(jobs, missing))
+    jobs = list(itertools.compress(jobs, ~_are_done(jobs, store)))
     costs = {job.key: job.cost for job in jobs}
     memory = max((cost.memory_bytes for cost in costs.values()), default=1)
-    _check_room(
-        memory, min(len(jobs), (stack or 1) * -(-(workers or 1) // jax.local_device_count()))
-    )
+    workers_on_a_device = math.ceil((workers or 1) / jax.local_device_count())
+    _check_room(memory, min(len(jobs), (stack or 1) * workers_on_a_device))
     if leads:
         store.create()
     if not jobs:
         return
-    progress = _Progress({key: cost.seconds + 0.1 for key, cost in costs.items()})
-    with contextlib.closing(progress.bar):
+    progress = Progress({key: cost.seconds + 0.1 for key, cost in costs.items()})
+    with contextlib.closing(progress):
         if jax.process_count() > 1:
             stacks = _stacks(jobs, lambda _: (stack or 1) * jax.device_count())
             _run_across_hosts(stacks, store, progress)
         else:
             stacks = _stacks(jobs, lambda group: stack or _height(group, memory))
-            workers = workers or _default_workers(memory * (stack or 1))
+            workers = workers or _default_workers(memory * max(map(len, stacks)))
             _run_locally(stacks, store, workers, progress)
 
 
@@ -183,7 +172,8 @@ def _check_room(memory: float, runs: int) -> None:
 
 def _default_workers(memory: float) -> int:
     if jax.default_backend() != "cpu":
-        return jax.local_device_count()
+        # With two on a device, one can train while the other compiles or measures on the host.
+        return jax.local_device_count() * (2 if 2 * memory <= reed_jax.available_memory() else 1)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     wanted = max(jax.local_device_count(), min(4, cores or 1))
     return max(1, min(wanted, int(reed_jax.available_memory() // memory)))

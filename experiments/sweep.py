@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import reed_jax
 from experiments.grid import DEFAULT_GRID, DEFAULTS, PRESETS, Grid, Job, expand, read_grids
 from reed_jax import CertifyOptions, Config, ReadOptions, SplitOptions
-from reed_jax.options import CERTIFY_METHODS, Parser, add_flags, given, run_command
+from reed_jax.options import CERTIFY_METHODS, Parser, add_flags, given, prepare_jax, run_command
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,7 +43,12 @@ def _parser() -> Parser:
     source.add_argument("--grid", type=pathlib.Path, metavar="TOML", help="A grid of your own.")
     add("--dry-run", action="store_true", help="List the runs with their time and memory.")
     add("--workers", type=_positive, metavar="N", help="Runs at once. Default: by the hardware.")
-    add("--stack", type=_positive, metavar="N", help="Runs under one vmap. Default: as pays.")
+    add(
+        "--stack",
+        type=_positive,
+        metavar="N",
+        help="Runs under one vmap. Default: by the hardware.",
+    )
     add("--distributed", action="store_true", help="Join other hosts through jax.distributed.")
     add("--report", action=argparse.BooleanOptionalAction, default=True, help="Draw the report.")
     model = parser.add_argument_group(
@@ -94,6 +99,8 @@ def _jobs(args: dict[str, Any]) -> list[Job]:
 
 def _sweep(argv: Sequence[str] | None) -> "pd.DataFrame | None":
     args = vars(_parser().parse_args(argv))
+    prepare_jax()
+    logging.getLogger("reed_jax").info("Loading JAX and the data ...")
     # Imported late, so that `--help` is instant.
     import jax
 
@@ -101,7 +108,8 @@ def _sweep(argv: Sequence[str] | None) -> "pd.DataFrame | None":
 
     if args["distributed"]:
         runner.join_hosts()
-    jobs, folder = _jobs(args), store.Store(args["out"])
+    folder = store.Store(args["out"])
+    jobs = runner.with_native_products(_jobs(args), folder)
     if args["dry_run"]:
         print(summary.plan_table(jobs, [folder.is_done(job.key) for job in jobs]))
         return None

@@ -4,6 +4,11 @@ import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
+# Many tests expect equal bits from two trainings, which a GPU's scatters do not give. A chip is
+# compared with the CPU in tests/devices/test_chip.py.
+jax.config.update("jax_platforms", "cpu")
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_COMPILATION_CACHE_DIR"] = ""  # so that commands leave nothing in the user's cache
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile(
     "seeded", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)

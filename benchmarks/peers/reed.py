@@ -22,10 +22,16 @@ _STEP = "run_steps"  # the name of the compiled training loop
 _LEAST_STEPS = 25  # in a repeat, over which the loop's one allocation of its buffers is spread
 
 
-def _paper(name: str, dim: int | None, **options: Any) -> tuple[Dataset, Config]:
+def paper_model(name: str, dim: int | None, **options: Any) -> tuple[Dataset, Config]:
     dataset = reed_jax.load_dataset(name)
     config = reed_jax.paper_config(dataset, inputs="one-hot", **options)
     return dataset, config.replace(dim=dim or config.dim)
+
+
+def _timing(seconds: list[float], compile_seconds: float) -> Timing:
+    device = jax.local_devices()[0]
+    on_device = (device.memory_stats() or {}).get("peak_bytes_in_use")
+    return Timing(seconds, compile_seconds, peak_host_bytes(), on_device, device.device_kind)
 
 
 def _time_epochs(dataset: Dataset, config: Config, effort: Effort) -> tuple[Timing, Model, float]:
@@ -39,19 +45,27 @@ def _time_epochs(dataset: Dataset, config: Config, effort: Effort) -> tuple[Timi
             models.popleft()  # before training, so that it does not count as memory
         models.append(reed_jax.train(dataset, config.replace(epochs=count)))
         seconds.append(models[-1].history.train_seconds / count)
-    device = jax.local_devices()[0]
-    memory = peak_host_bytes(), (device.memory_stats() or {}).get("peak_bytes_in_use")
-    timing = Timing(seconds, first.compile_seconds, *memory, device.device_kind)
-    return timing, models[0], models[1].history.losses[-1]
+    return _timing(seconds, first.compile_seconds), models[0], models[1].history.losses[-1]
 
 
 def step(name: str, decoder: str, dim: int | None, effort: Effort) -> tuple[Timing, Task]:
-    """One full-batch step of the paper's model at L = 2."""
-    dataset, config = _paper(name, dim, decoder=decoder)
+    """One of the first full-batch steps of the paper's model at L = 2."""
+    dataset, config = paper_model(name, dim, decoder=decoder)
     timing, model, loss = _time_epochs(dataset, config, effort)
+    return timing, task_of(dataset, model, loss)
+
+
+def whole_run(name: str, decoder: str, dim: int | None) -> Timing:
+    """The mean step of the paper's 2,000, over which ever fewer triples have a gradient."""
+    dataset, config = paper_model(name, dim, decoder=decoder)
+    history = reed_jax.train(dataset, config).history
+    return _timing([history.train_seconds / config.epochs], history.compile_seconds)
+
+
+def task_of(dataset: Dataset, model: Model, loss: float) -> Task:
     graph = model.network.graph
-    return timing, Task(
-        config.as_dict(),
+    return Task(
+        model.config.as_dict(),
         dataset.num_entities,
         dataset.num_relations,
         np.stack([graph.senders, graph.edges.relations, graph.receivers], axis=1),
@@ -94,7 +108,7 @@ def compilations(name: str, dim: int | None) -> list[dict[str, Any]]:
             events.append((str(details["fun_name"]), duration_secs))
 
     jax.monitoring.register_event_duration_secs_listener(listen)
-    dataset, base = _paper(name, dim, epochs=1)
+    dataset, base = paper_model(name, dim, epochs=1)
     axes: dict[str, tuple[Any, Any]] = {"seed": (0, 1), "norm": (10, 15), "margin": (0.5, 0.75)}
     axes |= {"learning_rate": (2e-4, 5e-4), "aggregator": ("mean", "sum")}
     grid = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
@@ -112,7 +126,7 @@ def compilations(name: str, dim: int | None) -> list[dict[str, Any]]:
 
 def kernels(name: str, decoder: str, dim: int | None) -> dict[str, float]:
     """Seconds a step by kind of kernel, from JAX's profiler. Kernels may run side by side."""
-    dataset, config = _paper(name, dim, decoder=decoder, epochs=10)
+    dataset, config = paper_model(name, dim, decoder=decoder, epochs=10)
     reed_jax.train(dataset, config)
     with tempfile.TemporaryDirectory() as folder:
         with jax.profiler.trace(folder, create_perfetto_trace=True):

@@ -1,9 +1,11 @@
 """The `reed` command. Each verb calls the public function of its name, and prints the result."""
 
+import logging
 from collections.abc import Sequence
 
 from reed_jax.cli.parser import build_parser
 from reed_jax.options.command import run_command
+from reed_jax.options.startup import prepare_jax
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -11,6 +13,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     def command() -> int:
         arguments = vars(build_parser().parse_args(argv))
+        prepare_jax()
+        if arguments["verb"] in ("fit", "certify"):
+            logging.getLogger("reed_jax").info("Reading the data, and compiling the model ...")
         from reed_jax.cli import verbs  # late, so that `--help` is instant
 
         verbs.run(arguments)

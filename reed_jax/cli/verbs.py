@@ -26,13 +26,21 @@ Result = tuple[dict[str, Any], str]
 def _progress(doing: str = "Training", unit: str = "step") -> Iterator[Callable[[int, int], None]]:
     """A bar on stderr. It is drawn seldom in a log file, and not at all for a short run."""
     pause = 0.2 if sys.stderr.isatty() else 20
-    with tqdm.tqdm(desc=doing, unit=unit, leave=False, delay=pause, mininterval=pause) as bar:
+    bars: list[tqdm.tqdm] = []
 
-        def show(step: int, steps: int) -> None:
-            bar.total = steps
-            bar.update(step - bar.n)
+    def show(step: int, steps: int) -> None:
+        # The bar starts at the first report, so that compiling does not count in the time left.
+        if not bars:
+            timing = {"delay": pause, "mininterval": pause}
+            bars.append(tqdm.tqdm(desc=doing, unit=unit, initial=step, leave=False, **timing))
+        bars[0].total = steps
+        bars[0].update(step - bars[0].n)
 
+    try:
         yield show
+    finally:
+        for bar in bars:
+            bar.close()
 
 
 def _inspect(**arguments: Any) -> Result:

@@ -57,7 +57,7 @@ def check_graph(graph: jraph.GraphsTuple, num_nodes: int, num_relations: int) ->
     )
 
 
-def triples_to_graph(triples: Any, nodes: Array | int) -> jraph.GraphsTuple:
+def triples_to_graph(triples: Any, nodes: Array | np.ndarray | int) -> jraph.GraphsTuple:
     """A graph with an edge from head to tail for each row of `triples`, integer ids [n, 3].
 
     `nodes` is H, [nodes, width], or the number of nodes if H comes later. `edges` holds the

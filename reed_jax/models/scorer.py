@@ -24,12 +24,12 @@ _COMPLETION_CELLS = 2**22  # queries times entities
 
 
 @functools.partial(jax.jit, compiler_options=QUICK_COMPILATION)
-def _encode(network: Network, weights: Weights) -> Encoded:
+def encode_for_decoder(network: Network, weights: Weights) -> Encoded:
     return for_decoder(network.architecture, encode(network, weights, chunk=EDGE_CHUNK))
 
 
 @functools.partial(jax.jit, static_argnums=0, compiler_options=QUICK_COMPILATION)
-def _margins(decoder: Decoder, params: Params, encoded: Encoded, triples: Array) -> Array:
+def margins_of(decoder: Decoder, params: Params, encoded: Encoded, triples: Array) -> Array:
     return decoder.margins(params, encoded, Queries.of(triples))
 
 
@@ -66,7 +66,7 @@ class Scorer:
         with self._precision():
             if float64:
                 network, weights = jax.device_put(widened((network, weights)))
-            self.encoded = _encode(network, weights)
+            self.encoded = encode_for_decoder(network, weights)
         self._params = {x.name: weights.params[x.name] for x in self._decoder.leaves}
 
     @contextlib.contextmanager
@@ -83,7 +83,7 @@ class Scorer:
         check_triples(triples, *self._sizes)
         with self._precision():
             parts = [
-                np.asarray(_margins(self._decoder, self._params, self.encoded, run))[:count]
+                np.asarray(margins_of(self._decoder, self._params, self.encoded, run))[:count]
                 for run, count in _chunks(triples, _TRIPLE_CHUNK)
             ]
         return np.concatenate([np.zeros(0), *parts])

@@ -66,6 +66,8 @@ class ConfigKeywords(TypedDict, total=False):
     check_every: int
     monitor: str
     thresholds: str
+    layout: str
+    updates: str
 
 
 class FitKeywords(DataKeywords, ConfigKeywords, total=False):

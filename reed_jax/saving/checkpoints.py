@@ -17,6 +17,7 @@ from reed_jax.errors import InputError
 from reed_jax.io.atomic import staged_folder
 from reed_jax.io.locks import file_lock
 from reed_jax.io.ownership import is_ours
+from reed_jax.options.config import Config
 from reed_jax.options.declare import flag
 from reed_jax.training.run import Run
 from reed_jax.version import __version__
@@ -95,6 +96,8 @@ class Checkpoints:
         return None
 
     def _changes(self, stored: dict) -> list[str]:
+        # An option that is newer than the checkpoint had its default.
+        stored = {flag(name): value for name, value in Config().as_dict().items()} | stored
         changed = [name for name, value in self._identity.items() if stored.get(name) != value]
         if "data" in changed:  # defaults follow the data, so other changes may only be its echo
             return ["the data or its split has changed"]

@@ -64,8 +64,13 @@ def estimate_cost(network: Network, config: Config, train: Labelled) -> Cost:
     numbers += entities * width if width != d else 0
 
     copies = 6 + 2 * (config.patience > 0)
+    updated = float(parameters)
+    if config.updates == "touched" and not config.reads_every_entity:
+        updated += (nodes - entities) * d
+        numbers += 6 * nodes * d
+        copies -= 2  # the table has no gradient and no update of its own size
     host = _RUNTIME_BYTES + _BYTES_PER_TRIPLE * (train.size + edges) / 2
-    step = flops / _FLOPS_PER_SECOND + 4 * (numbers + 6 * parameters) / _BYTES_PER_SECOND
+    step = flops / _FLOPS_PER_SECOND + 4 * (numbers + 6 * updated) / _BYTES_PER_SECOND
     host += _BYTES_PER_EPOCH * config.epochs
     memory = host + 4 * (numbers + copies * parameters)
     return Cost(float(memory), float(step * config.epochs * config.batches))

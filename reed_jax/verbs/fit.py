@@ -60,8 +60,10 @@ def fit(
         folder = check_folder(out, [CHECKPOINT, *MODEL_FILES], overwrite=True, inputs=inputs)
         check_export_is_no_input(folder, inputs)
     dataset = load_dataset(data, entity_features=entity_features, **splitting, **reading)
-    config = practical_config(dataset, **chosen)
     devices = jax.local_devices() if shard else None
+    if devices and len(devices) > 1:
+        chosen.setdefault("updates", "all")  # a sharded step updates every row
+    config = practical_config(dataset, **chosen)
     if folder is None:
         return Fitted.of(train(dataset, config, devices=devices, progress=progress), dataset)
     if (

@@ -1,5 +1,6 @@
 """The notebooks run from top to bottom, at small size."""
 
+import importlib.metadata
 import importlib.util
 import pathlib
 import re
@@ -7,7 +8,6 @@ import subprocess
 import sys
 import types
 
-import jax
 import nbclient
 import nbformat
 import pytest
@@ -37,10 +37,15 @@ def test_every_notebook_is_valid_stored_without_outputs_and_installs_alike():
         nbformat.validate(notebook)
         assert not any(cell.outputs or cell.execution_count for cell in _code(notebook))
         assert _code(notebook)[0].source == _code(_read("sweep"))[0].source
+        assert notebook.metadata["accelerator"] == "TPU"
 
 
 @pytest.mark.parametrize(("source", "expected"), [("", "./up.whl"), ("git+URL", "git+URL")])
-def test_the_install_cell_takes_a_wheel_or_a_url_and_keeps_jax(monkeypatch, source, expected):
+@pytest.mark.parametrize(("version", "upgrades_flax"), [("0.7.2", False), ("0.11.1", True)])
+def test_the_install_cell_takes_a_wheel_or_a_url_and_keeps_jax(
+    monkeypatch, source, expected, version, upgrades_flax
+):
+    monkeypatch.setattr(importlib.metadata, "version", lambda _: version)
     commands, find = [], importlib.util.find_spec
     colab = types.SimpleNamespace(files=types.SimpleNamespace(upload=lambda: {"up.whl": b""}))
     monkeypatch.setitem(sys.modules, "google.colab", colab)
@@ -48,7 +53,8 @@ def test_the_install_cell_takes_a_wheel_or_a_url_and_keeps_jax(monkeypatch, sour
     monkeypatch.setattr(subprocess, "run", lambda command, check: commands.append(command))
     exec(_code(_read("sweep"))[0].source.replace('SOURCE = ""', f"SOURCE = {source!r}"), {})
     (command,) = commands
-    assert {"pip", "install", expected, f"jax=={jax.__version__}"} <= set(command)
+    assert {"pip", "install", expected, f"jax=={version}"} <= set(command)
+    assert any(part.startswith("flax>=") for part in command) == upgrades_flax
 
 
 @pytest.mark.slow
@@ -58,4 +64,5 @@ def test_a_notebook_runs(name, tmp_path, monkeypatch):
     notebook = nbclient.execute(_read(name), cwd=tmp_path, timeout=600)
     outputs = [output for cell in _code(notebook) for output in cell.outputs]
     texts = [text for x in outputs for text in (x.get("text", ""), *x.get("data", {}).values())]
-    assert re.search(SHOWN[name], "\n".join(texts))
+    assert re.search(SHOWN[name], "\n".join(map(str, texts)))
+    assert any("Training" in str(text) for text in texts)
