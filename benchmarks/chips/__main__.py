@@ -32,19 +32,14 @@ def _parser() -> Parser:
 
 
 def _host_seconds(data: Any, config: Any) -> float:
-    """CPU seconds to compile the draw of the initial weights, which stays on the host."""
+    """CPU seconds to trace, compile and draw the initial state, which happens on the host."""
     import jax
 
-    from reed_jax.training.loop import init_state
     from reed_jax.training.train import start_run
 
-    run = start_run(data, config)
     jax.clear_caches()
-    lowered = jax.jit(init_state, static_argnums=0).lower(
-        run.static, run.arrays.network, run.traced, None
-    )
     start = time.process_time()
-    lowered.compile()
+    jax.block_until_ready(start_run(data, config).state)
     return time.process_time() - start
 
 

@@ -60,12 +60,16 @@ def _optimizer(
     )
 
 
+def seeded_weights(network: Network, seed: Array) -> Weights:
+    return init_weights(network, jax.random.fold_in(jax.random.key(seed), 0))
+
+
 def init_state(
     static: StaticOptions, network: Network, traced: TracedOptions, weights: Weights | None
 ) -> State:
     """Starts from `weights`, or from those that the seed draws."""
     if weights is None:
-        weights = init_weights(network, jax.random.fold_in(jax.random.key(traced.seed), 0))
+        weights = seeded_weights(network, traced.seed)
     # Copies, since each step gives up the buffers of its state.
     params, rest = jax.tree.map(lambda x: jnp.array(x, float), weights)
     return State(params, _optimizer(static, traced, 0).init(params), rest, jnp.zeros((), jnp.int32))

@@ -23,7 +23,6 @@ from reed_jax.models.model import History, Model, Thresholds
 from reed_jax.models.network import find_weights
 from reed_jax.models.scorer import Scorer
 from reed_jax.options.config import Config
-from reed_jax.precision import host_device
 from reed_jax.records import Labelled
 from reed_jax.training import active
 from reed_jax.training.cost import check_memory, estimate_cost
@@ -40,17 +39,16 @@ from reed_jax.training.loop import (
     Objective,
     State,
     compiled_steps,
-    init_state,
     next_batches,
 )
 from reed_jax.training.objective import batch_loss
 from reed_jax.training.placement import placed
+from reed_jax.training.starting import starting_state
 from reed_jax.training.untrained import Untrained
 from reed_jax.training.validation import check_validation, validation_metric
 
 _WORTH_AUTOTUNING = 20_000  # seconds on two CPU cores, which are about three minutes on an H100
 
-_initial_state = jax.jit(init_state, static_argnums=0)
 _copied = jax.jit(lambda tree: jax.tree.map(jnp.copy, tree))
 
 
@@ -117,14 +115,7 @@ class Run:
     def _start(
         self, arrays: TrainingArrays, weights: Weights | None
     ) -> tuple[TrainingArrays, State]:
-        """Draws on the host, where a generator compiles several times faster than on a chip."""
-        host = host_device()
-        arguments = (arrays.network, self.traced, weights)
-        if host == current_device():
-            return arrays, _initial_state(self.static, *arguments)
-        with jax.default_device(host):
-            state = _initial_state(self.static, *jax.device_get(arguments))
-        return arrays, jax.device_put(jax.device_get(state))
+        return arrays, starting_state(self.static, arrays.network, self.traced, weights)
 
     def _whole(self, tree: Any) -> Any:
         """Part of the state, as arrays that this process can read."""
