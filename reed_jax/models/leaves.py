@@ -170,11 +170,12 @@ def init_leaves(
     params, rest = {}, {}
     for group in _grouped(sizes, _PADDED_DRAW if can_pad else 0):
         normal = functools.partial(jax.random.normal, shape=(max(sizes[i] for i in group),))
-        for index, draws in zip(group, jax.vmap(normal)(keys[np.array(group), 0]), strict=True):
+        draws = jax.vmap(normal)(keys[np.array(group), 0])
+        for row, index in enumerate(group):
             leaf = leaves[index]
-            params[leaf.name] = leaf.mean + leaf.deviation * draws[: sizes[index]].reshape(
-                leaf.shape
-            )
+            # Scaled before it is cut, the draw is rounded under `jit` just as `init_leaf`'s is.
+            scaled = leaf.mean + leaf.deviation * draws
+            params[leaf.name] = scaled[row, : sizes[index]].reshape(leaf.shape)
     for group in _grouped({i: leaf.num_matrices for i, leaf in enumerate(leaves) if leaf.compact}):
         unread = jnp.stack([_unread_entries(leaves[i], owners[leaves[i].name]) for i in group])
         squares = jax.vmap(_chi_squared)(keys[np.array(group), 1], unread)
