@@ -57,6 +57,10 @@ def main() -> int:
     print("| chip | data | program | kernels | scatters | MB | CPU seconds to compile |")
     print("| --- | --- | --- | ---: | ---: | ---: | ---: |", flush=True)
     status = 0
+    if args.release:  # first, since only one process at a time may load libtpu
+        script = pathlib.Path(__file__).with_name("release.py")
+        for name, chip in itertools.product(args.data, args.chip):
+            status |= subprocess.call([sys.executable, script, chip, name], cwd=args.release)
     for name, chip in itertools.product(args.data, args.chip):
         data, devices = reed_jax.load_dataset(name), four_devices(chip)
         with mock.patch("reed_jax.backends.supported_products", return_value=(_PRODUCTS[chip],)):
@@ -72,9 +76,6 @@ def main() -> int:
                 if (chip, program) == ("h100", "step") and too_many:
                     limits = f"{_MOST_KERNELS} kernels or {_MOST_SCATTERS} scatters"
                     print(f"warning: The step has more than {limits}.", file=sys.stderr)
-        if args.release:
-            script = pathlib.Path(__file__).with_name("release.py")
-            status |= subprocess.call([sys.executable, script, chip, name], cwd=args.release)
     return status
 
 

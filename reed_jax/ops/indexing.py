@@ -1,6 +1,6 @@
 """Numbers, counts and finds (entity, relation) pairs. Pairs sort by relation, then by entity.
 
-The traced functions never join a pair into one integer, which would overflow 32 bits.
+The traced functions never join a pair into one integer, which could overflow 32 bits.
 """
 
 from typing import Any
@@ -26,6 +26,14 @@ def pair_ranks(entities: Any, relations: Any) -> Any:
     order = jnp.lexsort((entities, relations))
     differs = (jnp.diff(entities[order]) != 0) | (jnp.diff(relations[order]) != 0)
     return jnp.zeros(len(order), jnp.int32).at[order[1:]].set(jnp.cumsum(differs, dtype=jnp.int32))
+
+
+def stable_order(ids: Array, num_ids: int) -> Array:
+    """`argsort` of int32 ids. If they fit one key with their places, sorting that is faster."""
+    n = len(ids)
+    if n * num_ids >= 2**31:
+        return jnp.argsort(ids)
+    return jax.lax.sort(ids * n + jnp.arange(n, dtype=jnp.int32), is_stable=False) % n
 
 
 def occurrences(ids: Any, num_ids: int) -> Any:

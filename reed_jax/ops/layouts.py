@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from reed_jax.ops.indexing import distinct_pairs
+from reed_jax.ops.indexing import distinct_pairs, stable_order
 
 # What another bucket and another tile cost, in padded rows.
 _BUCKET_COST = 300
@@ -138,7 +138,11 @@ def pack(
     counts = jnp.bincount(relations, length=num_relations).astype(jnp.int32)
     padded_counts = (counts + height - 1) // height * height
     padding_before = jnp.cumsum(padded_counts - counts) - (padded_counts - counts)
-    ranks = jnp.zeros(n, jnp.int32).at[jnp.argsort(relations)].set(jnp.arange(n, dtype=jnp.int32))
+    ranks = (
+        jnp.zeros(n, jnp.int32)
+        .at[stable_order(relations, num_relations)]
+        .set(jnp.arange(n, dtype=jnp.int32))
+    )
     slots = ranks + padding_before[relations]
     rows = jnp.zeros(capacity * height, jnp.int32).at[slots].set(entities)
     owners = jnp.zeros(capacity, jnp.int32).at[slots // height].set(relations)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reed_jax.ops.indexing import distinct_pairs, find_pairs, pair_ranks
+from reed_jax.ops.indexing import distinct_pairs, find_pairs, pair_ranks, stable_order
 from reed_jax.ops.layouts import Pairs, lay_out_pairs, pack
 
 seeds, skews = st.integers(0, 2**32), st.sampled_from([0.02, 0.3, 50.0])
@@ -86,3 +86,10 @@ def test_pairs_are_ranked_and_found_as_a_sorted_list_would(size, seed):
     assert found.tolist() == [x in stored for x in wanted]
     assert places[found].tolist() == [stored.index(x) for x in wanted if x in stored]
     assert places.min() >= 0 and places.max() < size
+
+
+@pytest.mark.parametrize("num_ids", [5, 2**31 // 1000, 2**31 // 1000 + 1, 2**30])
+def test_the_stable_order_holds_where_one_key_would_overflow(num_ids):
+    ids = (num_ids - 1 - np.random.default_rng(0).integers(0, 5, 1000)).astype(np.int32)
+    order = jax.jit(stable_order, static_argnums=1)(ids, num_ids)
+    np.testing.assert_array_equal(order, np.argsort(ids, kind="stable"))
