@@ -23,7 +23,29 @@ class Mutation(NamedTuple):
 _ORDER, _MARGIN = "bounds/test_order_terms.py", "bounds/test_margin_bounds.py"
 _KL, _RUNS = "bounds/test_transductive.py", "training/test_runs.py"
 _STEPS, _PROTOCOL = "training/test_optimization.py", "certificates"
+_SHORTCUTS = "training/test_shortcuts.py"
 MUTATIONS = (
+    Mutation(
+        "training/active.py",
+        "(needed > capacity)",
+        "(needed > capacity + 1)",
+        _SHORTCUTS,
+        "inactive",
+    ),
+    Mutation(
+        "training/touched.py",
+        "self.ids, len(array))",
+        "self.ids, self.ids[::-1])",
+        _SHORTCUTS,
+        "touched_rows",
+    ),
+    Mutation(
+        "models/probing.py",
+        "        if family.linear:",
+        "        if False:",
+        "models/test_outside_methods.py",
+        "follows",
+    ),
     Mutation(
         "bounds/transductive.py",
         "math.log(3 * math.log(m))",

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 from reed_jax.backends import with_supported_products
 from reed_jax.data.known_datasets import known_name
 from reed_jax.models.architecture import resolve
 from reed_jax.options.config import Config
+from reed_jax.options.keywords import ConfigKeywords
 from reed_jax.records import Dataset
 
 
@@ -40,7 +41,7 @@ def paper_norms(dataset: Dataset) -> tuple[float, float, float]:
     return _PAPER.get(known_name(dataset) or "", _OTHER).norms
 
 
-def paper_config(dataset: Dataset, **options: Any) -> Config:
+def paper_config(dataset: Dataset, **options: Unpack[ConfigKeywords]) -> Config:
     """The paper's settings for this data, at its middle s, changed by `options`."""
     paper = _PAPER.get(known_name(dataset) or "", _OTHER)
     rate = paper.rates[options.get("decoder", "td") != "td"]
@@ -48,7 +49,7 @@ def paper_config(dataset: Dataset, **options: Any) -> Config:
     return _completed(base, options, dataset.entity_features is not None)
 
 
-def practical_config(dataset: Dataset, **options: Any) -> Config:
+def practical_config(dataset: Dataset, **options: Unpack[ConfigKeywords]) -> Config:
     """Settings that learn well on most graphs, changed by `options`.
 
     The model is a shallow ComplEx unless an encoder is named. Batches and epochs follow the size

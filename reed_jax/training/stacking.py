@@ -65,22 +65,25 @@ def _advance_together(
     whole, split = NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec("runs"))
 
     def stacked(parts: list[Any]) -> Any:
-        parts = parts + parts[-1:] * (-len(parts) % mesh.size)
-        return placed(jax.tree.map(lambda *xs: np.stack(xs), *parts), split)
+        filling = [parts[-1]] * (-len(parts) % mesh.size)
+        return placed(jax.tree.map(lambda *xs: np.stack(xs), *parts, *filling), split)
 
     failures: dict[int, DivergedError] = {}
-    first, compiled = runs[0], None
+    first = runs[0]
+    compiled = None
     arrays = placed(first.arrays, whole)
     settings = stacked([(run.arrays.network.graph.edges.weights, run.traced) for run in runs])
     states = stacked([run.state for run in runs])
-    compile_seconds, start = 0.0, time.perf_counter()
+    compile_seconds = 0.0
+    start = time.perf_counter()
     while first.step < first.steps:
         batches, counts = zip(*(run.next_work() for run in runs), strict=True)
         arguments = (arrays, placed(counts[0], whole), *settings, states, stacked(list(batches)))
         if compiled is None:
             lowered = stacked_steps.lower(first.static, mesh, *arguments)
             compiled = lowered.compile(first.compiler_options(len(runs)))
-            compile_seconds, start = time.perf_counter() - start, time.perf_counter()
+            compile_seconds = time.perf_counter() - start
+            start = time.perf_counter()
         states, losses = compiled(*arguments)
         for index, (run, own) in enumerate(zip(runs, to_host(losses), strict=False)):
             try:
@@ -89,10 +92,12 @@ def _advance_together(
                 failures.setdefault(index, error)
         if progress:
             progress(first.step, first.steps)
-    states, seconds = to_host(states), time.perf_counter() - start
+    states = to_host(states)
+    seconds = time.perf_counter() - start
     for index, run in enumerate(runs):
         run.state = jax.tree.map(lambda x, index=index: jax.device_put(x[index]), states)
-        run.compile_seconds, run.train_seconds = compile_seconds / len(runs), seconds / len(runs)
+        run.compile_seconds = compile_seconds / len(runs)
+        run.train_seconds = seconds / len(runs)
     return failures
 
 
