@@ -185,7 +185,7 @@ def _configs(dataset: "reed_jax.Dataset", options: dict[str, Any]) -> Iterator[C
     defaults = options.pop("defaults", "auto")
     paper = defaults == "paper" or (defaults == "auto" and generic)
     complete = reed_jax.paper_config if paper else reed_jax.practical_config
-    norms: Sequence[dict[str, float]] = [{}]
+    norms: Sequence[dict[str, Any]] = [{}]
     if options.get("norm") == "paper":
         del options["norm"]
         if complete(dataset, **options).normalization != "none":

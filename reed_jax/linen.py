@@ -25,7 +25,7 @@ from reed_jax.models.laying_out import Layout
 from reed_jax.models.leaves import Leaf, Params, Weights, init_leaf, init_rest, stamped
 from reed_jax.models.network import Network
 from reed_jax.models.ramp import Representations
-from reed_jax.models.weights import check_stamp, named_arrays, rest_variable_name
+from reed_jax.models.weights import StoredAsLeaf, check_stamp, named_arrays, rest_variable_name
 
 __all__ = ["DecoderModule", "EncoderModule", "RampLayer", "ReedModule", "SMDecoder", "TDDecoder"]
 
@@ -114,7 +114,7 @@ def _network_params(module: nn.Module, network: Network, leaves: Iterable[Leaf])
 
     for leaf in by_name.values():
         if leaf.compact and module.is_initializing():
-            module.variable("rest", rest_variable_name(leaf, stamp), draw_rest, leaf)
+            module.variable("rest", StoredAsLeaf(rest_variable_name(leaf, stamp)), draw_rest, leaf)
     return _params(module, by_name)
 
 

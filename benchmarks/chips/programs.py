@@ -31,7 +31,7 @@ def _step(data: Dataset, config: Config, devices: list[Any]) -> Any:
 
 
 def _step_of_fit(data: Dataset, config: Config, devices: list[Any], **options: Any) -> Any:
-    own = {"layout": config.layout, "updates": "touched", "batches": 8}
+    own: dict[str, Any] = {"layout": config.layout, "updates": "touched", "batches": 8}
     return _step(data, reed_jax.practical_config(data, **own, **options), devices)
 
 

@@ -71,11 +71,13 @@ def provable_activation(symbol: str, given: str | Function) -> Activation:
         )
     outer = np.geomspace(10.1, 1e4, 100)
     grid = np.concatenate([-outer[::-1], np.arange(-320, 321) / 32, outer]).astype(np.float32)
+    table = np.stack([grid, np.roll(grid, 100), 3 * grid[::-1] + 1])
     with jax.ensure_compile_time_eval():
-        together = np.asarray(activation(jnp.asarray(grid)[None]), float)[0]
-        apart = jax.vmap(activation.function)(jnp.asarray(grid)[:, None, None])
-    values = np.asarray(apart, float).ravel()
-    if not np.allclose(together, values, rtol=1e-4, atol=1e-6):
+        together = np.asarray(activation(jnp.asarray(table)), float)
+        alone = jax.vmap(activation.function)(jnp.asarray(table).reshape(-1, 1, 1))
+    apart = np.asarray(alone, float).reshape(table.shape)
+    values = apart[0]
+    if not np.allclose(together, apart, rtol=1e-4, atol=1e-6):
         raise InputError(f"The bounds need {symbol} to act on each entry alone, and it does not.")
     at_zero = values[grid == 0].item()
     if at_zero != 0:

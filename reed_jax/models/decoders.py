@@ -185,6 +185,14 @@ class FreeForm(abc.ABC):
 
     leaves: tuple[Leaf, ...]
 
+    def __post_init__(self) -> None:
+        for leaf in self.leaves:
+            if len(leaf.shape) < 2:
+                raise InputError(
+                    f"{leaf.name} has shape {leaf.shape}, so weight normalization would take each "
+                    "entry for a matrix. Give a vector the shape (1, width)."
+                )
+
     @abc.abstractmethod
     def score(self, params: Params, triple: TripleRows) -> Array:
         """The score of one triple: a scalar. `params[leaf.name]` is a leaf's array."""

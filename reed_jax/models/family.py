@@ -16,6 +16,8 @@ from reed_jax.models.norms import Bound
 from reed_jax.ops import LazyRows, Pairs
 from reed_jax.ops.layouts import Untiled
 
+_CHANGE_THE_MATRICES = {"multiply", "factors", "apply", "project", "own"}
+
 
 def check_not_table(matrix: Array) -> None:
     if matrix.ndim == 2:
@@ -52,12 +54,14 @@ class Family(abc.ABC):
     linear: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
-        """An outside subclass that changes the matrices inherits no claim about them."""
-        own = vars(cls).keys()
-        changes_matrices = own & {"multiply", "factors", "apply", "project", "own"}
-        if changes_matrices and not is_built_in(cls):
-            for claim in {"norm", "linear"} - own:
-                setattr(cls, claim, getattr(Family, claim))
+        """An outside subclass or mixin that changes the matrices inherits no claim about them."""
+        for claim in ("norm", "linear"):
+            for kind in cls.__mro__:
+                if claim in vars(kind):
+                    break
+                if not is_built_in(kind) and vars(kind).keys() & _CHANGE_THE_MATRICES:
+                    setattr(cls, claim, getattr(Family, claim))
+                    break
 
     @abc.abstractmethod
     def multiply(self, factors: Any, rows: Array) -> Array:

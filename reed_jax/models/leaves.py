@@ -38,9 +38,15 @@ class UnreadNorms(dict[str, Array]):
         return cls(zip(names, arrays, strict=True), stamp)
 
 
-flax.serialization.register_serialization_state(
-    UnreadNorms, dict, lambda like, stored: UnreadNorms({k: stored[k] for k in like}, like.stamp)
-)
+def _stored(norms: UnreadNorms) -> dict[str, Any]:
+    return {**norms, "stamp": norms.stamp}
+
+
+def _restored(like: UnreadNorms, stored: dict[str, Any]) -> UnreadNorms:
+    return UnreadNorms({name: stored[name] for name in like}, stored.get("stamp", like.stamp))
+
+
+flax.serialization.register_serialization_state(UnreadNorms, _stored, _restored)
 
 
 def stamped(rest: Params, stamp: str | None) -> Params:

@@ -68,7 +68,8 @@ class LinearTranslational(Translational):
         projected = self.sides[0].head.apply(jnp.concatenate([of_heads, of_tails]), H, ends)
         shifts = [side.translation.own(params, R, R) for side in self.sides if side.translation]
         only_heads = ((0, self.num_relations), (0, 0))
-        moved = projected.shifted(jnp.pad(jnp.hstack(shifts), only_heads), ends.relations)
+        scored = jnp.hstack([rows[: self.num_relations] for rows in shifts])
+        moved = projected.shifted(jnp.pad(scored, only_heads), ends.relations)
         heads, tails = moved.rows().reshape(2, len(queries.heads.entities), 2, -1)
         distances = safe_sqrt(jnp.sum(jnp.square(heads - tails), axis=2))
         return distances[:, 0] - distances[:, 1]

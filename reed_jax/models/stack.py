@@ -9,7 +9,7 @@ import jraph
 from jax import Array
 
 from reed_jax.errors import InputError
-from reed_jax.models.activations import Activations, Function, provable_activation
+from reed_jax.models.activations import Activations, Function, as_activation, provable_activation
 from reed_jax.models.aggregators import Aggregator, edge_weights
 from reed_jax.models.architecture import Architecture, input_table
 from reed_jax.models.checks import check_shape
@@ -39,6 +39,28 @@ def _weighted(graph: jraph.GraphsTuple, aggregator: Any, num_layers: int) -> jra
     return jax.tree.map(jnp.asarray, graph._replace(nodes=None, edges=edges, globals=None))
 
 
+def _check_modules(layers: Sequence[Any], aggregator: Any, activations: dict[str, Any]) -> None:
+    """Refuses an NNX layer that has another aggregator or activation than the one described."""
+    each = aggregator if isinstance(aggregator, list | tuple) else [aggregator]
+    for index, layer in enumerate(layers):
+        given = each[index % len(each)]
+        differing = [
+            name
+            for name, function in activations.items()
+            if as_activation(getattr(layer, name, function)).function
+            is not as_activation(function).function
+        ]
+        # Edge weights are given in a call, where they replace the layer's own aggregator.
+        if isinstance(given, str) and getattr(layer, "aggregator", given) != given:
+            differing.append("aggregator")
+        if differing:
+            name = differing[0]
+            raise InputError(
+                f"Layer {index} has {name}={getattr(layer, name)!r}, so the bound would be for "
+                f"another model. Pass that {name} to `stack_network`."
+            )
+
+
 def _decoder(params: Any, entities: Any, relations: Any) -> tuple[Decoder, Params]:
     if any(name == "V_r" for name, _, _ in named_arrays(params)):
         return describe_td(params, entities, relations)
@@ -50,7 +72,7 @@ def stack_network(
     decoder: Any,
     graph: jraph.GraphsTuple,
     relations: Array,
-    aggregator: Aggregator | Sequence[Aggregator] = "mean",
+    aggregator: Aggregator | Sequence[Aggregator],
     *,
     learned: Collection[str],
     phi: str | Function = "leaky-relu",
@@ -61,7 +83,8 @@ def stack_network(
 
     They describe `ramp_layer` applied with each of `layers` in turn, on `graph` and `relations`,
     and then `td_scores` or `sm_scores` with `decoder`, and nothing in between. Each of those may be
-    a Flax module's parameters. The result is differentiable in every real argument.
+    a Flax module's parameters. These do not say how they were used, so give the `aggregator` and
+    activations that your model has. The result is differentiable in every real argument.
 
     `learned` names the inputs that are trained: "nodes", "relations", both or neither. They count
     as weights. **The other inputs, and any edge weights, must be fixed before the training triples
@@ -115,6 +138,7 @@ def stack_network(
         decoder=scoring,
     )
     graph = _weighted(graph, aggregator, len(layers))
+    _check_modules(layers, aggregator, {"phi": phi, "rho": rho, "psi": psi})
     return Network(architecture, graph, Representations(*features), {}), Weights(
         params | leaves, {}
     )

@@ -14,6 +14,16 @@ from reed_jax.models.leaves import Leaf, Params, UnreadNorms, stamped
 _STAMP_MARK = "@"
 
 
+class StoredAsLeaf(str):
+    """A name LEAF@STAMP that a checkpoint, which calls `str` on it, stores as LEAF.
+
+    NNX needs it to differ from the parameter's name, and checkpoints of release 0.1.0 have LEAF.
+    """
+
+    def __str__(self) -> str:
+        return self.partition(_STAMP_MARK)[0]
+
+
 def rest_variable_name(leaf: Leaf, stamp: str | None) -> str:
     return f"{leaf.name}{_STAMP_MARK}{stamp or ''}"
 
@@ -21,9 +31,9 @@ def rest_variable_name(leaf: Leaf, stamp: str | None) -> str:
 def path_name(path: Sequence[Any]) -> str:
     """The last name on a path into a pytree, passing over the attribute of an NNX variable."""
     for key in reversed(path):
-        name = str(getattr(key, "key", getattr(key, "name", "")))
+        name = getattr(key, "key", getattr(key, "name", ""))
         if name not in ("value", "raw_value"):
-            return name
+            return name if isinstance(name, str) else ""
     return ""
 
 

@@ -33,7 +33,7 @@ Penalty = Callable[[Network, Weights], Array]
 class Overrides(NamedTuple):
     """What a caller of `train` puts in place of the parts that a `Config` names."""
 
-    optimizer: optax.GradientTransformation | None = None
+    optimizer: optax.GradientTransformationExtraArgs | None = None
     loss: Loss | None = None
     penalty: Penalty | None = None
 

@@ -52,7 +52,7 @@ def _optimizer(
 ) -> optax.GradientTransformationExtraArgs:
     """The caller's optimizer, or else Adam with decoupled weight decay."""
     if static.overrides.optimizer is not None:
-        return optax.with_extra_args_support(static.overrides.optimizer)
+        return static.overrides.optimizer
     return optax.chain(
         optax.scale_by_adam(),
         optax.add_decayed_weights(traced.weight_decay) if static.decays else optax.identity(),

@@ -1,6 +1,7 @@
 """Trains a model on a data set of ids."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from reed_jax.options.config import Config
 from reed_jax.records import Dataset
 from reed_jax.training.cost import Cost, check_memory, estimate_cost
 from reed_jax.training.inputs import Loss, Overrides, Penalty
+from reed_jax.training.normalization import NormalizationState
 from reed_jax.training.run import Run
 from reed_jax.training.sharded_run import ShardedRun
 from reed_jax.training.untrained import Untrained, updating_all
@@ -46,7 +48,7 @@ def start_run(
 
 
 def _check_optimizer(optimizer: Any, config: Config) -> None:
-    if not isinstance(optimizer, optax.GradientTransformation):
+    if not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
         raise InputError(
             f"`optimizer` must be an Optax optimizer, such as optax.adam(1e-3), but is {optimizer}."
         )
@@ -54,6 +56,30 @@ def _check_optimizer(optimizer: Any, config: Config) -> None:
         raise InputError(
             "`optimizer` replaces the config's learning rate, schedule and weight decay. Give them "
             "to the optimizer, and use config.replace(schedule='constant', weight_decay=0)."
+        )
+
+
+def _afresh(optimizer: Any, loss: Loss | None, penalty: Penalty | None) -> Overrides:
+    """Wraps each part anew, so that it is traced again: what it closes over may have changed."""
+    if optimizer is not None:
+        init, update = optax.with_extra_args_support(optimizer)
+        optimizer = optax.GradientTransformationExtraArgs(init, functools.partial(update))
+    return Overrides(
+        optimizer,
+        None if loss is None else functools.partial(loss),
+        None if penalty is None else functools.partial(penalty),
+    )
+
+
+def _check_normalizes_once(run: Run) -> None:
+    """Otherwise the unread rows' norms would be in two places, and the model's would be stale."""
+    parts = jax.tree.leaves(
+        run.state.optimizer, is_leaf=lambda x: isinstance(x, NormalizationState)
+    )
+    if run.state.rest and any(isinstance(part, NormalizationState) for part in parts):
+        raise InputError(
+            "Leave `normalize_weights` out of `optimizer`, and set `normalization` and `norm` in "
+            "the config."
         )
 
 
@@ -95,8 +121,9 @@ def train(
         _check_optimizer(optimizer, config)
     if not isinstance(callback_every, int | np.integer) or callback_every < 1:
         raise InputError(f"`callback_every` must be 1 step or more, but is {callback_every!r}.")
-    overrides = Overrides(optimizer, loss, penalty)
+    overrides = _afresh(optimizer, loss, penalty)
     run = start_run(dataset, config, devices, weights=weights, overrides=overrides)
+    _check_normalizes_once(run)
     while not run.done:
         run.advance(pause_every=None if callback is None else callback_every)
         if progress is not None:

@@ -194,6 +194,15 @@ def test_an_outside_subclass_does_not_inherit_a_norm_that_it_breaks():
     with pytest.raises(reed_jax.InputError, match="Louder does not define `norm`"):
         Louder(()).norm({}, None)
 
+    class Mixin:
+        multiply = Louder.multiply
+
+    class Mixed(Mixin, extend.Diagonal):
+        pass
+
+    with pytest.raises(reed_jax.InputError, match="Mixed does not define `norm`"):
+        Mixed(()).norm({}, None)
+
 
 def test_a_table_cannot_pass_for_a_matrix():
     """Its bound is its longest row, which is less than its spectral norm."""

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import jraph
 import numpy as np
 import pytest
+from flax import nnx
 
 import reed_jax
 from reed_jax import Activation, InputError
@@ -72,7 +73,7 @@ def test_a_stack_is_the_trained_model(kind, inputs, layers, float64):
 
 def describe(**options):
     layers, decoder = as_stack(small.model(inputs="features")[1].params, 2, reed_jax.TDParams)
-    options = {"learned": [], **options}
+    options = {"aggregator": "mean", "learned": [], **options}
     return reed_jax.stack_network(layers, decoder, GRAPH, DATA.relation_features, **options)
 
 
@@ -102,9 +103,26 @@ def test_the_factors_follow_edge_weights_and_a_declared_constant():
         ({"psi": Activation(jax.nn.gelu, 1.0)}, "psi has a slope of 1.12"),
         ({"psi": Activation(lambda x: x * x, 100.0)}, "psi has a slope of"),
         ({"phi": Activation(lambda x: x - x.mean(-1, keepdims=True), 1.0)}, "each entry alone"),
+        ({"phi": Activation(lambda x: jax.nn.standardize(x, 0), 1.0)}, "each entry alone"),
         ({"learned": "nodes"}, "must be a list"),
     ],
 )
 def test_what_the_proof_does_not_cover_is_refused_with_the_reason(options, reason):
     with pytest.raises(InputError, match=reason):
         describe(**options)
+
+
+@pytest.mark.parametrize(
+    "own", [{"aggregator": "sum"}, {"aggregator": jraph.segment_max}, {"rho": jnp.tanh}]
+)
+def test_an_nnx_layer_is_not_described_with_settings_that_it_lacks(own):
+    def described(**settings):
+        layer = reed_jax.nnx.RampLayer(7, 5, 2, 3, rngs=nnx.Rngs(0), **own)
+        decoder = reed_jax.SMParams(np.ones((2, 3, 3, 3)))
+        arguments = ([layer], decoder, GRAPH, DATA.relation_features)
+        return reed_jax.stack_network(*arguments, **{"aggregator": "mean", **settings}, learned=[])
+
+    with pytest.raises(InputError, match="the bound would be for another model"):
+        jax.eval_shape(described)
+    if own.get("aggregator") is not jraph.segment_max:
+        assert len(jax.eval_shape(lambda: described(**own))[0].architecture.layers) == 1

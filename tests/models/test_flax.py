@@ -1,6 +1,7 @@
 """Linen and NNX modules give the pure functions' results, and work inside a larger model."""
 
 import flax.linen as nn
+import flax.serialization
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -130,6 +131,9 @@ def test_variables_as_release_0_1_0_named_them_still_work():
     apply = jax.jit(reed_jax.ReedModule().apply)
     close(apply(old, NETWORK, TRIPLES), apply(variables, NETWORK, TRIPLES))
     close(terms(old), terms(variables))
+    zeros = jax.tree.map(np.zeros_like, variables)
+    restored = flax.serialization.from_bytes(zeros, flax.serialization.to_bytes(old))
+    close(terms(restored), terms(variables))
 
 
 @pytest.mark.parametrize("bridged", [False, True])

@@ -87,6 +87,14 @@ def test_one_hot_weights_are_refused_on_another_graph_of_the_same_size(one_hot, 
     assert jax.eval_shape(reed_jax.scores, network, weights, TRIPLES).shape == (13, 2)
 
 
+def test_restored_weights_keep_their_own_graph(one_hot):
+    _, other, weights = one_hot
+    like = jax.eval_shape(reed_jax.init_weights, other, jax.random.key(0))
+    restored = flax.serialization.from_bytes(like, flax.serialization.to_bytes(weights))
+    with pytest.raises(InputError, match="made for another graph"):
+        reed_jax.encode(other, restored)
+
+
 def test_a_one_hot_network_runs_on_part_of_its_graph_and_on_no_other(one_hot):
     network, other, weights = one_hot
     graph, kept = network.graph, np.arange(len(network.graph.senders)) % 3 > 0

@@ -8,7 +8,9 @@ import pytest
 import reed_jax
 from reed_jax import Config, InputError, extend
 from reed_jax.models import methods
+from reed_jax.models.decoders import Encoded
 from reed_jax.models.shortcuts import LinearSemantic
+from reed_jax.ops.layouts import lay_out_triples
 from reed_jax.options import config
 from tests import small
 from tests.models.problems import TRIPLES, close, network_of
@@ -90,6 +92,23 @@ def test_training_reports_the_loss_of_the_true_scores(register):
     assert after.history.losses[-1] == pytest.approx(loss, rel=1e-4)
 
 
+def test_a_translation_with_rows_for_unscored_relations_on_tiles(register, float64):
+    """One-hot relations look up a shared table, which has rows for the inverses too."""
+
+    def side(space):
+        head, tail = (space.matrices(name, space.entities, space.out) for name in ("W", "V"))
+        return extend.Distance(
+            head, extend.Shared((space.matrix("U", space.relations, space.out),)), tail
+        )
+
+    network = network_of(layers=0, decoder=register(side))
+    params, scores = check_margins(network)
+    margins = jax.jit(network.architecture.decoder.margins)(
+        params, Encoded(params["entities"], None), lay_out_triples(TRIPLES, "tiles")
+    )
+    close(margins, np.diff(scores[*TRIPLES.T])[:, 0])
+
+
 def test_a_linear_family_keeps_the_shortcuts(register):
     doubled = family_with(extend.Dense, multiply=lambda _, M, rows: 2 * rows @ M, linear=True)
     network = network_of(layers=0, decoder=register(matrices(doubled)))
@@ -114,6 +133,11 @@ def mlp(space):
     return Mlp(
         (space.leaf("hidden", 1, inputs, 16, deviation=0.3), *space.vectors("out", 0.3, width=16))
     )
+
+
+def test_a_free_form_leaf_needs_two_axes():
+    with pytest.raises(InputError, match=r"shape \(1, width\)"):
+        Mlp((extend.Leaf("bias", (5,), 0.0),))
 
 
 def test_a_free_form_decoder_gives_its_own_scores(register, float64):

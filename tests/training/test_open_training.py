@@ -77,6 +77,20 @@ def test_a_callback_stops_the_run_with_true_and_nothing_else(own_loop):
     assert seen == [4, 6]
 
 
+def test_own_parts_are_read_anew_by_each_call():
+    config = Config(layers=0, decoder="distmult", dim=4, epochs=2, normalization="none")
+    optimizer, weight = optax.MultiSteps(optax.sgd(0.1), 2), 0.0
+
+    def constant(network, weights):
+        return weight
+
+    first = reed_jax.train(DATA, config, optimizer=optimizer, penalty=constant).history.losses
+    weight = 3.0
+    second = reed_jax.train(DATA, config, optimizer=optimizer, penalty=constant).history.losses
+    close(second, np.add(first, 3), 1e-5)
+    assert first[0] == first[1]  # the optimizer waits for its second gradient
+
+
 def test_an_optimizer_that_searches_along_a_line():
     config = Config(layers=0, decoder="distmult", dim=4, epochs=25, loss="cross-entropy")
     model = reed_jax.train(DATA, config.replace(normalization="none"), optimizer=optax.lbfgs())
@@ -91,6 +105,7 @@ def test_an_optimizer_that_searches_along_a_line():
         (CONFIG.replace(weight_decay=0.1), {"optimizer": OPTIMIZER}, "Give them to the optimizer"),
         (CONFIG, {"loss": lambda margins, labels: margins.mean()}, "each triple's loss"),
         (CONFIG, {"penalty": lambda network, weights: jnp.ones(2)}, "Return a number"),
+        (CONFIG, {"optimizer": reed_jax.normalize_weights(NETWORK, norm=1.0)}, "in the config"),
         (CONFIG, {"callback_every": 0}, "1 step or more"),
     ],
 )
