@@ -34,6 +34,7 @@ def elsewhere(tmp_path, monkeypatch):
 
 def test_the_readme_certifies_a_model(capsys):
     names = run("README.md")
+    assert names["graph"].nodes.shape == (4, 8)
     result, labels = names["result"], names["data"].unseen.labels
     assert (result.verdicts != labels).mean() < 0.06
     assert result.certificate.is_guarantee
