@@ -56,11 +56,16 @@ def filtered_ranks(
     return ranks.reshape(2, -1).T
 
 
-def rank(model: Model, dataset: Dataset | None = None) -> dict[str, float]:
+def rank(
+    model: Model,
+    dataset: Dataset | None = None,
+    *,
+    progress: Callable[[int, int], None] | None = None,
+) -> dict[str, float]:
     """The ranking metrics of the test facts, filtered by the facts of all three splits."""
     dataset = data_of(model, dataset)
     return ranking_metrics(
-        filtered_ranks(model.scorer, dataset.test.positives, dataset.full.positives)
+        filtered_ranks(model.scorer, dataset.test.positives, dataset.full.positives, progress)
     )
 
 

@@ -25,6 +25,7 @@ _SPLIT_FOLDER = re.compile(rf"(?:split=)?{_SPLIT}(?:\.parquet)?", re.IGNORECASE)
 _PART = re.compile(
     rf"part[-.].*(?:{_TABLE}|\.json{_PACKED})|(?:data[-_]|[0-9a-f]{{32}}-)?[0-9]+\.parquet"
 )
+_SECOND_CHOICE = re.compile(r"\.(?:del|jsonl|ndjson|nq|zst)\b", re.IGNORECASE)
 _EDGES = re.compile(rf"(?:.*[_.-])?edges{_TABLE}", re.IGNORECASE)  # KGX; its nodes are not needed
 
 
@@ -73,8 +74,9 @@ def _split_files(paths: list[Path], folder: Path) -> list[DataFile]:
     """Of two forms of one data set, OpenKE's ids come first, then whole files of names."""
     files = sorted(file for path in paths if (file := _with_split(path, folder)))
     openke = [file for file in files if file.openke]
-    named = [f for f in files if f.shards == 1 and f.path.suffix not in (".del", ".jsonl", ".nq")]
-    usual = [f for f in files if f in named or f[:2] not in [other[:2] for other in named]]
+    whole = [f for f in files if f.shards == 1 and not _SECOND_CHOICE.search(f.path.name)]
+    taken = {file[:2] for file in whole}
+    usual = [file for file in files if file[:2] not in taken or file in whole]
     return openke or usual
 
 
