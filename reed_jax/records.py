@@ -119,7 +119,8 @@ def _keys(*parts: np.ndarray) -> list[np.ndarray]:
 def among(triples: np.ndarray, others: np.ndarray) -> np.ndarray:
     """bool [n]: which of `triples` are rows of `others`."""
     keys, other_keys = _keys(triples, others)
-    return np.isin(keys, other_keys)
+    other_keys = np.append(np.sort(other_keys), -1)  # np.isin is slower, and takes more memory
+    return other_keys[np.searchsorted(other_keys[:-1], keys)] == keys
 
 
 def first_rows(triples: np.ndarray) -> np.ndarray:

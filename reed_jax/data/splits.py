@@ -67,6 +67,9 @@ def _cover(pool: Labelled, valid: int, test: int) -> Parts:
 
 def with_parts(dataset: Dataset, parts: Parts, options: SplitOptions) -> Dataset:
     """`dataset` with its pool split anew, which spreads any generated negatives over all parts."""
+    generated = dataset.generated_triples
+    if generated is None:
+        generated = dataset.full.triples[dataset.generated]
     return dataclasses.replace(
         dataset,
         train=parts[0],
@@ -75,7 +78,7 @@ def with_parts(dataset: Dataset, parts: Parts, options: SplitOptions) -> Dataset
         split="cover" if options.split == "cover" else "uniform",
         split_seed=options.split_seed,
         generated_negatives=SPLITS if dataset.generated_negatives else (),
-        generated_triples=dataset.full.triples[dataset.generated],
+        generated_triples=generated,
     )
 
 

@@ -28,12 +28,12 @@ _STRING = "http://www.w3.org/2001/XMLSchema#string"
 # The parser would turn @en-GB into @en-gb and drop ^^xsd:string, so both pass it in disguise.
 _CAPITAL_TAG = re.compile(r"""@(?<=["']@)([a-z-]*[A-Z][A-Za-z0-9-]*)""")
 _STRING_TYPE = re.compile(r"""\^\^(?<=["']\^\^)\S{0,60}?[#:]string\b""")
-_DISGUISED_TAG = re.compile(r"@x-spelt-as([0-9a-f]+)")
+_DISGUISED_TAG = re.compile(r"@x-spelt-([0-9a-f]+)")
 
 
 def _parse(text: str, syntax: str) -> Iterator[ox.Quad]:
     """Relative IRIs do not depend on where the file is."""
-    text = _CAPITAL_TAG.sub(lambda tag: f"@x-spelt-as{tag[1].encode().hex()}", text)
+    text = _CAPITAL_TAG.sub(lambda tag: f"@x-spelt-{tag[1].encode().hex()}", text)
     text = _STRING_TYPE.sub(r"\g<0>-x-spelt", text)
     return ox.parse(text, SYNTAXES[syntax], base_iri="file:///", lenient=True)
 
