@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from reed_jax.backends import QUICK_COMPILATION
 from reed_jax.models.checks import check_triples
 from reed_jax.models.decoders import Decoder, Encoded, End
 from reed_jax.models.forward import encode, for_decoder
@@ -22,17 +23,21 @@ _TRIPLE_CHUNK = 2**15
 _COMPLETION_CELLS = 2**22  # queries times entities
 
 
-@jax.jit
-def _encode(network: Network, weights: Weights) -> Encoded:
+@functools.partial(jax.jit, compiler_options=QUICK_COMPILATION)
+def encode_for_decoder(network: Network, weights: Weights) -> Encoded:
     return for_decoder(network.architecture, encode(network, weights, chunk=EDGE_CHUNK))
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _margins(decoder: Decoder, params: Params, encoded: Encoded, triples: Array) -> Array:
+@functools.partial(jax.jit, static_argnums=0, compiler_options=QUICK_COMPILATION)
+def margins_of(decoder: Decoder, params: Params, encoded: Encoded, triples: Array) -> Array:
     return decoder.margins(params, encoded, Queries.of(triples))
 
 
-_completions = jax.jit(lambda decoder, *rest: decoder.completions(*rest), static_argnums=(0, 5))
+_completions = jax.jit(
+    lambda decoder, *rest: decoder.completions(*rest),
+    static_argnums=(0, 5),
+    compiler_options=QUICK_COMPILATION,
+)
 
 
 def _next_power_of_four(number: int) -> int:
@@ -61,7 +66,7 @@ class Scorer:
         with self._precision():
             if float64:
                 network, weights = jax.device_put(widened((network, weights)))
-            self.encoded = _encode(network, weights)
+            self.encoded = encode_for_decoder(network, weights)
         self._params = {x.name: weights.params[x.name] for x in self._decoder.leaves}
 
     @contextlib.contextmanager
@@ -78,7 +83,7 @@ class Scorer:
         check_triples(triples, *self._sizes)
         with self._precision():
             parts = [
-                np.asarray(_margins(self._decoder, self._params, self.encoded, run))[:count]
+                np.asarray(margins_of(self._decoder, self._params, self.encoded, run))[:count]
                 for run, count in _chunks(triples, _TRIPLE_CHUNK)
             ]
         return np.concatenate([np.zeros(0), *parts])
