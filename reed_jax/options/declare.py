@@ -74,8 +74,10 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
     if kind is float and not abs(value) <= sys.float_info.max:
         raise InputError(f"{name} must be a finite number, but is {value}.")
     limits = field.metadata["limits"]
-    if not all(_within(value, words, limit) for words, limit in limits.items()):
-        rule = " and ".join(f"{words} {limit}" for words, limit in limits.items())
+    broken = {words: limit for words, limit in limits.items() if not _within(value, words, limit)}
+    if broken:
+        stated = broken if kind is int else limits  # a count's other limit is far away
+        rule = " and ".join(f"{words} {limit}" for words, limit in stated.items())
         raise InputError(f"{name} must be {rule}, but is {value}.")
     return kind(value)
 

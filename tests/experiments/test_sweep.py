@@ -168,7 +168,8 @@ def test_a_wrong_option_gets_one_message_and_nothing_starts(
 ):
     assert sweep.main(arguments(graph, tmp_path / "out", *options.split())) == 2
     lines = capsys.readouterr().err.splitlines()
-    (message,) = (line for line in lines if not line.startswith(f"{graph}: used 'head' as head"))
+    progress = ("Loading JAX and the data ...", f"{graph}: used 'head' as head")
+    (message,) = (line for line in lines if not line.startswith(progress))
     assert words in message
     assert not (tmp_path / "out").exists()
 
