@@ -4,7 +4,6 @@ import hashlib
 import json
 import logging
 import os
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +24,7 @@ ADDRESSES = {
     ),
 }
 CHECKSUMS = _BUNDLED / "SHA256SUMS"
-_PAUSES = (0.5, 2.0)  # seconds before each further try
+_RETRIES = 2
 _REED = "is by Lee, Hwang and Whang (2024), under CC BY-NC 4.0: for non-commercial use only"
 _CODEX = "is by Safavi and Koutra (2020), under the MIT licence"
 
@@ -60,36 +59,21 @@ def locate(name: str) -> Path:
 
     _LOG.warning("%s %s.", name, known.credit)
     cache = Path(os.environ.get("REED_CACHE") or pooch.os_cache("reed_jax")).expanduser()
+    files = pooch.Pooch(cache, "", retry_if_failed=_RETRIES)
     for checksum, path in map(str.split, CHECKSUMS.read_text().splitlines()):
         if not Path(path).is_relative_to(known.path):
             continue
         top, slash, rest = path.partition("/")
-        address, target = ADDRESSES[top] + slash + rest, cache / path
+        files.registry[path], files.urls[path] = checksum, ADDRESSES[top] + slash + rest
         try:
-            _download(address, checksum, target)
+            files.fetch(path)
         except (OSError, ValueError) as error:
             cause = "its checksum is wrong" if isinstance(error, ValueError) else error
             raise InputError(
-                f"Cannot download {address}: {cause}. Try again, or put the file at {target}."
-                " REED_CACHE sets the folder; the data set umls needs no network."
+                f"Cannot download {files.urls[path]}: {cause}. Try again, or put the file at"
+                f" {cache / path}. REED_CACHE sets the folder; the data set umls needs no network."
             ) from error
     return cache / known.path
-
-
-def _download(address: str, checksum: str, target: Path) -> None:
-    """Tries again after a broken connection, a busy server or a file that arrived damaged."""
-    import pooch
-
-    for pause in (*_PAUSES, None):
-        try:
-            pooch.retrieve(address, f"sha256:{checksum}", target.name, target.parent)
-            return
-        except (OSError, ValueError) as error:
-            status = getattr(getattr(error, "response", None), "status_code", 500)
-            if pause is None or status in (401, 403, 404, 410):
-                raise
-            _LOG.warning("Downloading %s failed. Trying again in %g s.", target.name, pause)
-            time.sleep(pause)
 
 
 def content_digest(dataset: Dataset) -> str:

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from reed_jax.errors import InputError
 from reed_jax.io.triple_table import TEXT
 
 BATCH = 50_000
+ROW = pa.list_(TEXT)
 # What a spreadsheet would run as a formula. In a text file an apostrophe is put before it; names
 # that already have apostrophes there get one more, so that reading can always take one off.
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -31,58 +32,48 @@ class Row(NamedTuple):
         return self.cells[column].strip() if column < len(self.cells) else ""
 
 
-class Block(NamedTuple):
-    """Consecutive rows, which may differ in length."""
+class Cells(NamedTuple):
+    """All the rows of a source, which may differ in length."""
 
-    cells: pa.Array  # list<large_string> [n], without nulls
+    rows: pa.ChunkedArray  # list<large_string> [n], without nulls
     lines: np.ndarray  # int64 [n]
-
-    def take(self, keep: np.ndarray) -> "Block":
-        return self if keep.all() else Block(self.cells.filter(keep), self.lines[keep])
 
     def row(self, index: int | np.integer) -> Row:
         """Without the blank cells at its end."""
-        cells = self.cells[index].as_py()
+        cells = self.rows[index].as_py()
         while cells and not cells[-1].strip():
             cells.pop()
         return Row(int(self.lines[index]), cells)
 
-    def column(self, index: int) -> pa.Array:
+    def column(self, index: int) -> pa.ChunkedArray:
         """Blank where a row is too short."""
-        offsets = self.cells.offsets.to_numpy()
-        places = offsets[:-1] + index
-        return self.cells.values.take(pa.array(places, mask=places >= offsets[1:])).fill_null("")
+        cells = pc.list_slice(self.rows, index, index + 1, return_fixed_size_list=True)
+        return pc.list_flatten(cells).fill_null("")
 
-    def widths(self) -> np.ndarray:
-        """The length of each row up to its last cell that is not blank."""
-        offsets = self.cells.offsets.to_numpy()
-        offsets = offsets - offsets[0]
-        ends = np.append(0, np.flatnonzero(~is_blank(self.cells.flatten())) + 1)
-        last = ends[np.searchsorted(ends, offsets[1:], side="right") - 1]
-        return np.maximum(last - offsets[:-1], 0)
+    def filled_from(self, column: int) -> np.ndarray:
+        """Which rows have a cell that is not blank in this column or a later one."""
+        rest = pc.list_slice(self.rows, column) if column else self.rows
+        return ~is_blank(pc.binary_join(rest, pa.scalar("", TEXT)))
+
+
+def cells_of(rows: Iterable[tuple[int, Sequence[str]]]) -> Cells:
+    """From (line, cells) pairs."""
+    rows, chunks, lines = iter(rows), [], []
+    while batch := list(itertools.islice(rows, BATCH)):
+        try:
+            chunks.append(pa.array([cells for _, cells in batch], ROW))
+        except UnicodeEncodeError as error:
+            raise InputError(f"{error.object!a} is not valid Unicode. Correct the name.") from error
+        lines += [line for line, _ in batch]
+    return Cells(pa.chunked_array(chunks, ROW), np.array(lines, np.int64))
 
 
 def unguarded(text: str) -> str:
     return text[1:] if text.startswith("'") and FORMULA.match(text) else text
 
 
-def flags(array: pa.Array) -> np.ndarray:
-    return array.to_numpy(zero_copy_only=False)
-
-
-def is_blank(cells: pa.Array) -> np.ndarray:
-    return flags(pc.equal(cells, "")) | flags(pc.utf8_is_space(cells))
-
-
-def blocks_of(rows: Iterable[tuple[int, Sequence[str]]]) -> Iterator[Block]:
-    """From (line, cells) pairs."""
-    rows = iter(rows)
-    while batch := list(itertools.islice(rows, BATCH)):
-        try:
-            cells = pa.array([cells for _, cells in batch], pa.list_(TEXT))
-        except UnicodeEncodeError as error:
-            raise InputError(f"{error.object!a} is not valid Unicode. Correct the name.") from error
-        yield Block(cells, np.array([line for line, _ in batch], np.int64))
+def is_blank(cells: pa.ChunkedArray) -> np.ndarray:
+    return pc.or_(pc.equal(cells, ""), pc.utf8_is_space(cells)).to_numpy()
 
 
 def cell_text(value: object) -> str:

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from reed_jax.errors import InputError
-from reed_jax.io.cells import Row, unguarded
+from reed_jax.io.cells import Cells, Row, unguarded
 from reed_jax.io.column_option import Places, parse_columns
 from reed_jax.io.header_row import TopFinder, is_index
 from reed_jax.io.headers import contest, roles_in, word_of
@@ -36,7 +36,10 @@ def _still_open(claims: dict[str, list[int]], asked: Places, listed: int) -> dic
 class LayoutFinder:
     """Holds what the steps share. `sample` is the first rows that are not blank."""
 
-    def __init__(self, sample: list[Row], reading: Reading, options: ReadOptions) -> None:
+    def __init__(
+        self, cells: Cells, sample: list[Row], reading: Reading, options: ReadOptions
+    ) -> None:
+        self._cells = cells
         self._reading = reading
         self._reads_labels = options.reads_labels
         self._wanted = parse_columns(options.columns)
@@ -47,7 +50,7 @@ class LayoutFinder:
         self._rows = self._top.rows
         self._folded = [cell.strip().casefold() for cell in self._header]
 
-    def find(self, least_width: int) -> Layout:
+    def find(self) -> Layout:
         claims, convention = contest(self._header, self._top.values, self._holds_labels)
         asked, listed = self._asked({role: places[0] for role, places in claims.items()})
         claims = _still_open(claims, asked, listed)
@@ -61,7 +64,7 @@ class LayoutFinder:
             self._check_relation(
                 columns["relation"], columns["label"] if "label" in claims else None
             )
-        width = max(self._width(columns, listed), least_width)
+        width = self._width(columns, listed)
         if not self._reads_labels:
             columns = self._without_labels(columns)
         elif "label" not in places:
@@ -155,6 +158,9 @@ class LayoutFinder:
     def _width(self, columns: dict[str, int], listed: int) -> int:
         """The header's, or that of the columns read plus those that most rows have."""
         needed = max(1 + max(columns.values()), len(self._header), listed)
+        if self._reading.format == "xlsx":  # no delimiter split a cell, so a far one is a note
+            wide = self._cells.filled_from(needed).nonzero()[0]
+            return max((len(self._cells.row(i).cells) for i in wide), default=needed)
         widths = sorted(len(row.cells) for row in self._rows)
         if self._header or not widths:
             return needed
@@ -170,18 +176,29 @@ class LayoutFinder:
 
     def _look_for_labels(self, unused: list[int]) -> None:
         """False rows must not pass for facts because nothing named their column."""
-        for i in unused:
-            meanings = {self._labels.meaning(row.cell(i)) for row in self._rows}
-            if None in meanings or not meanings >= {TRUE, FALSE} or self._is_index(i):
-                continue
-            name, advice = self._name(i), self._wanted.advice(self._pair("label", i))
-            self._reading.how["possible_labels"] = name
-            self._reading.notes.append(f"Column {name!r} was not read as labels; {advice} would.")
-            self._reading.open_question = (
-                f"column {name!r} may hold labels. Give {advice} if it does, or"
-                f" {self._wanted.advice('label=none')} if every row is a fact."
-            )
+        i = next((i for i in unused if self._is_true_or_false(i) and not self._is_index(i)), None)
+        if i is None:
             return
+        name, advice = self._name(i), self._wanted.advice
+        choices = (
+            f"{advice(self._pair('label', i))} if true there marks a fact, or"
+            f" {advice(self._pair('negated', i))} if it marks a false triple"
+        )
+        self._reading.how["possible_labels"] = name
+        self._reading.notes.append(f"Column {name!r} was not read as labels. Give {choices}.")
+        self._reading.open_question = (
+            f"column {name!r} may hold labels. Give {choices}, or {advice('label=none')} if every"
+            " row is a fact."
+        )
+
+    def _is_true_or_false(self, column: int) -> bool:
+        """The first rows of a sorted file have only one of the two, so the rest then count too."""
+        meanings = set(map(self._labels.meaning, self._top.values(column)))
+        if None not in meanings and not meanings >= {TRUE, FALSE}:
+            cells = self._cells.column(column).filter(self._cells.lines >= self._top.data_line)
+            words = set(cells.unique().to_pylist()) - set(self._header[column : column + 1])
+            meanings = set(map(self._labels.meaning, words))
+        return None not in meanings and meanings >= {TRUE, FALSE}
 
     def _is_index(self, column: int) -> bool:
         return column == 0 and is_index(self._rows, 0)

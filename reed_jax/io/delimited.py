@@ -4,7 +4,7 @@ import collections
 import csv
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +12,8 @@ import pyarrow.compute as pc
 
 from reed_jax.errors import InputError
 from reed_jax.io import limits
-from reed_jax.io.cells import Block, blocks_of
+from reed_jax.io.cells import BATCH, ROW, Cells, cells_of
 from reed_jax.io.headers import names_a_triple
-from reed_jax.io.text import Passage, numbered_lines
 from reed_jax.io.triple_table import TEXT, Reading
 from reed_jax.options.data import ReadOptions
 
@@ -24,17 +23,14 @@ _SAMPLE_LINES, _SAMPLE_CHARACTERS = 500, 2**16
 _QUOTED = r'"(?:[^"]|"")*+"'
 
 
-def read_delimited(
-    passages: list[Passage], reading: Reading, options: ReadOptions
-) -> Iterator[Block]:
-    """Fills in `reading` at once, and returns the rows lazily."""
-    filled = (line.rstrip("\r\n") for _, line in numbered_lines(passages) if line.strip())
+def read_delimited(lines: list[str], reading: Reading, options: ReadOptions) -> Cells:
+    filled = (line.rstrip("\r\n") for line in lines if line.strip())
     sample = list(itertools.islice(filled, _SAMPLE_LINES))
     delimiter = _given_delimiter(options.delimiter) or _guess_delimiter(sample, reading)
     all_quoted = any(line.count(f'"{delimiter}"') >= 2 for line in sample)
     quotes = options.quotes
     if quotes is None:
-        quotes = _guess_quotes(_from_first_quote(passages), delimiter, all_quoted, reading)
+        quotes = _guess_quotes(_from_first_quote(lines), delimiter, all_quoted, reading)
     padded = options.trim
     if padded is None:
         padded = not (quotes and all_quoted) and _is_padded(sample, delimiter)
@@ -42,9 +38,9 @@ def read_delimited(
             reading.notes.append("Removed the spaces that pad its cells; --no-trim keeps them.")
     reading.how |= {"delimiter": _NAMES.get(delimiter, delimiter), "quotes": quotes, "trim": padded}
     if not quotes:
-        return _plain_blocks(passages, delimiter)
+        return _plain_cells(lines, delimiter)
     deliberate = all_quoted or bool(options.quotes)
-    return blocks_of(_quoted_rows(passages, delimiter, padded, deliberate, reading))
+    return cells_of(_quoted_rows(lines, delimiter, padded, deliberate, reading))
 
 
 def _given_delimiter(word: str | None) -> str | None:
@@ -91,11 +87,11 @@ def _guess_delimiter(sample: list[str], reading: Reading) -> str:
     return best
 
 
-def _from_first_quote(passages: list[Passage]) -> str:
+def _from_first_quote(lines: list[str]) -> str:
     """Some whole lines, from the first that holds a double quote."""
-    text = next((text for _, text in passages if '"' in text), "")
-    start = text.rfind("\n", 0, text.find('"')) + 1
-    return text[start : text.find("\n", start + _SAMPLE_CHARACTERS) + 1 or None]
+    first = next((i for i, line in enumerate(lines) if '"' in line), len(lines))
+    text = "".join(lines[first : first + _SAMPLE_CHARACTERS // 4])
+    return text[: text.find("\n", _SAMPLE_CHARACTERS) + 1 or None]
 
 
 def _guess_quotes(sample: str, delimiter: str, all_quoted: bool, reading: Reading) -> bool:
@@ -129,35 +125,32 @@ def _is_padded(sample: list[str], delimiter: str) -> bool:
     return around > 0.8 * len(rows) or max(before, after) > max(0.8 * len(rows), 1)
 
 
-def _plain_blocks(passages: list[Passage], delimiter: str) -> Iterator[Block]:
-    """Without quoting a line is a row, and Arrow can split a whole passage at once."""
-    while passages:
-        first, text = passages.pop(0)  # so that the text is freed as its cells take its place
-        if "\r" in text:
-            text = text.replace("\r\n", "\n").replace("\r", "\n")
-        lines = pc.split_pattern(pa.array([text], TEXT), "\n").flatten()
+def _plain_cells(lines: list[str], delimiter: str) -> Cells:
+    """Without quoting a line is a row, and Arrow can split many at once."""
+
+    def split(batch: pa.Array) -> pa.Array:
         if delimiter == " ":
-            cells = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
-        else:
-            cells = pc.split_pattern(lines, delimiter)
-        yield Block(cells, np.arange(first, first + len(lines)))
+            return pc.ascii_split_whitespace(pc.ascii_trim_whitespace(batch))
+        return pc.split_pattern(pc.ascii_rtrim(batch, "\r\n"), delimiter)
+
+    chunks = [split(pa.array(lines[i : i + BATCH], TEXT)) for i in range(0, len(lines), BATCH)]
+    return Cells(pa.chunked_array(chunks, ROW), np.arange(1, len(lines) + 1))
 
 
 def _quoted_rows(
-    passages: list[Passage], delimiter: str, padded: bool, deliberate: bool, reading: Reading
+    lines: Iterable[str], delimiter: str, padded: bool, deliberate: bool, reading: Reading
 ) -> Iterator[tuple[int, list[str]]]:
     """If quotes are not `deliberate`, two stray ones must not swallow the rows between them."""
-    first = line = passages[0].first_line if passages else 1
-    lines = (text for _, text in numbered_lines(passages))
     if padded:  # csv allows spaces before an opening quote, but not after a closing one
         closing = re.compile(rf"({_QUOTED})(?: +(?=[\r\n{re.escape(delimiter)}]|$))?")
         lines = (closing.sub(r"\1", text) for text in lines)
     skip = padded or delimiter == " "
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=skip, strict=True)
     usual_limit = csv.field_size_limit(limits.MAX_LINE)
+    line = 1
     try:
         for cells in reader:
-            breaks = first + reader.line_num - 1 - line
+            breaks = reader.line_num - line
             if breaks and not deliberate and _spans_rows(cells, delimiter, breaks):
                 raise InputError(
                     f"{reading.at(line)}: a quoted cell runs over {breaks + 1} lines that look like"

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from reed_jax.errors import InputError
+from reed_jax.io.archives import is_archive
 from reed_jax.io.cells import Row, unguarded
 from reed_jax.io.formats import open_cells
-from reed_jax.io.frames import frame_blocks
+from reed_jax.io.frames import frame_cells
 from reed_jax.io.ownership import as_path
 from reed_jax.io.triple_table import Reading
 from reed_jax.options.data import ReadOptions
@@ -67,14 +68,14 @@ def read_entity_features(source: Any, entities: tuple[str, ...]) -> np.ndarray:
 def _rows(source: Any) -> tuple[Reading, list[Row]]:
     if isinstance(source, pd.DataFrame):
         frame = source if isinstance(source.index, pd.RangeIndex) else source.reset_index()
-        reading, blocks = Reading("entity_features", "frame"), frame_blocks(frame)
+        cells, reading = frame_cells(frame), Reading("entity_features", "frame")
     elif not as_path(source).is_file():
         raise InputError(f"There is no file {str(source)!r}. Correct --entity-features.")
+    elif is_archive(as_path(source)):
+        raise InputError(f"--entity-features takes one table. Unpack {source} first.")
     else:
-        reading, cells, _ = open_cells(as_path(source), ReadOptions())
-        blocks = iter(cells)
-    rows = (block.row(i) for block in blocks for i in range(len(block.lines)))
-    return reading, [row for row in rows if row.cells]
+        cells, reading, _ = open_cells(as_path(source), ReadOptions())
+    return reading, [cells.row(i) for i in np.flatnonzero(cells.filled_from(0))]
 
 
 def _name_column(rows: list[Row], ids: dict[str, int], start: int) -> int:

@@ -12,7 +12,7 @@ from reed_jax.io.formats import read_file
 from reed_jax.io.id_files import LIBKGE, NAME_THEN_ID, NUMBER, as_ids, check_count, read_names
 from reed_jax.io.joining import join_files
 from reed_jax.io.rdf import with_own_blanks
-from reed_jax.io.text import numbered_lines, read_text
+from reed_jax.io.text import read_lines
 from reed_jax.io.triple_table import FALSE, TRUE, Reading, TripleTable
 from reed_jax.options.data import ReadOptions
 from reed_jax.records import Vocabulary
@@ -59,8 +59,8 @@ def _read_split(file: DataFile, folder: Path, options: ReadOptions) -> TripleTab
 
 def _read_counted(path: Path, options: ReadOptions) -> TripleTable:
     """OpenKE's form: a count, then head, tail, relation and perhaps a label."""
-    lines = numbered_lines(read_text(path, Reading(str(path)), options.encoding))
-    rows = (line.split() for _, line in lines if line.strip())
+    lines = read_lines(path, Reading(str(path)), options.encoding)
+    rows = (line.split() for line in lines if line.strip())
     count, first = " ".join(next(rows, [])), next(rows, [])
     if not NUMBER.fullmatch(count):
         raise InputError(f"{path}, line 1: OpenKE's layout starts with the number of triples.")
@@ -77,8 +77,8 @@ def _has_relations_last(folder: Path, train: TripleTable, options: ReadOptions) 
     path, ids = folder / "relations.dict", train.vocabulary.relations
     if not path.is_file() or train.has_labels or not all(map(NUMBER.fullmatch, ids)):
         return False
-    lines = numbered_lines(read_text(path, Reading(str(path)), options.encoding))
-    count = sum(bool(line.strip()) for _, line in lines)
+    lines = read_lines(path, Reading(str(path)), options.encoding)
+    count = sum(bool(line.strip()) for line in lines)
     return len(np.unique(train.triples[:, 2])) <= count < len(ids)
 
 

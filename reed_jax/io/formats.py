@@ -11,14 +11,14 @@ import pandas as pd
 
 from reed_jax.errors import InputError
 from reed_jax.io import rdf
-from reed_jax.io.cells import Block, blocks_of
+from reed_jax.io.cells import Cells, cells_of
 from reed_jax.io.delimited import read_delimited
-from reed_jax.io.frames import frame_blocks, has_names, parquet_blocks, row_blocks
+from reed_jax.io.frames import frame_cells, has_names, parquet_cells, row_cells
 from reed_jax.io.headers import is_spelt_out, names_a_triple
-from reed_jax.io.json_lines import json_blocks
+from reed_jax.io.json_lines import json_cells
 from reed_jax.io.parsing import read_cells
-from reed_jax.io.text import read_text
-from reed_jax.io.triple_table import ROLES, Reading, TripleTable
+from reed_jax.io.text import read_lines
+from reed_jax.io.triple_table import Reading, TripleTable
 from reed_jax.options.data import ReadOptions
 
 _BY_MAGIC = {b"PK\x03\x04": "xlsx", b"PAR1": "parquet"}
@@ -26,8 +26,12 @@ _BY_SUFFIX = {
     **{"nt": "n-triples", "ntriples": "n-triples", "nq": "n-quads", "nquads": "n-quads"},
     **{"ttl": "turtle", "parquet": "parquet", "jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl"},
 }
-_UNREAD = ("xls", "ods", "jsonld", "xml", "rdf", "owl", "npy", "pkl")
+_UNREAD = ("xls", "ods", "jsonld", "xml", "rdf", "owl", "trig", "npy", "pkl")
+_START_LINES = 10_000
 _JSON_START = re.compile(r'\s*\{\s*"[^"\n]*"\s*:')
+_RDF_START = re.compile(
+    r"(?:\s*+#.*+)*+\s*+(?:(?:@prefix|PREFIX) +\w*: *<|<\S+>\s<\S+>\s.*\s\.\s*\n)"
+)
 _SPARQL_HEADER = re.compile(r"\?\w+(\t\?\w+){2,}[\r\n]")
 
 
@@ -53,67 +57,49 @@ def read_file(
     path: Path, options: ReadOptions, partition: Mapping[str, str] | None = None
 ) -> TripleTable:
     """`partition` is the columns that a Parquet file leaves to the names of its folders."""
-    reading, blocks, options = open_cells(path, options, partition)
-    return _with_terms(read_cells(blocks, reading, options), options)
-
-
-def _with_terms(table: TripleTable, options: ReadOptions) -> TripleTable:
-    """SPARQL names its columns ?like ?this, and fills them with RDF terms."""
-    titles = table.readings[0].how.get("columns", {})
-    is_sparql = all(str(titles.get(role)).startswith("?") for role in ROLES)
-    if options.rdf_terms or (is_sparql and options.rdf_terms is None):
-        return table.renamed(rdf.term_name)
-    return table
+    return read_cells(*open_cells(path, options, partition))
 
 
 def open_cells(
     path: Path, options: ReadOptions, partition: Mapping[str, str] | None = None
-) -> tuple[Reading, Iterable[Block], ReadOptions]:
+) -> tuple[Cells, Reading, ReadOptions]:
     """A file's rows of cells, and the options together with what its format settles."""
     reading = Reading(str(path), _format(path))
     if reading.format == "parquet":
-        return reading, parquet_blocks(path, partition or {}), options.replace(header=True)
+        return parquet_cells(path, partition or {}), reading, options.replace(header=True)
     if reading.format == "xlsx":
-        from reed_jax.io.workbooks import workbook_blocks
+        from reed_jax.io.workbooks import workbook_cells
 
-        return reading, workbook_blocks(path, reading, options), options
-    passages = read_text(path, reading, options.encoding, options.skip_lines)
-    start = passages[0].text if passages else ""
+        return workbook_cells(path, reading, options), reading, options
+    lines = read_lines(path, reading, options.encoding, options.skip_lines)
+    start = "".join(lines[options.skip_lines : options.skip_lines + _START_LINES])
     if reading.format in rdf.SYNTAXES:
-        rows = rdf.turtle_rows if reading.format == "turtle" else rdf.line_rows
-        columns = (
-            "head,relation,tail,graph" if reading.format == "n-quads" else "head,relation,tail"
-        )
-        return (
-            reading,
-            blocks_of(rows(passages, reading)),
-            ReadOptions(header=False, columns=columns),
-        )
+        columns = "head,relation,tail" + (",graph" if reading.format == "n-quads" else "")
+        fixed = ReadOptions(header=False, columns=columns)
+        return cells_of(rdf.rdf_rows(lines, reading)), reading, fixed
     if reading.format == "jsonl" or (_JSON_START.match(start) and not options.delimiter):
         reading.format = "jsonl"
-        blocks, has_keys = json_blocks(passages, reading)
-        return reading, blocks, options.replace(header=has_keys or options.header)
+        cells = json_cells(lines, reading)
+        return cells, reading, options.replace(header=bool(cells.row(0).cells) or options.header)
+    if _RDF_START.match(start) and not (options.columns or options.delimiter):
+        raise InputError(f"{path} looks like RDF. {rdf.SUFFIX_ADVICE}")
     if _SPARQL_HEADER.match(start) and options.header is None:
         options = options.replace(header=True)
     has_terms = _SPARQL_HEADER.match(start) if options.rdf_terms is None else options.rdf_terms
     # A literal's quotes belong to it, unless a spreadsheet has since put its own around them.
     if has_terms and options.quotes is None and "\t" in start and '\t"""' not in start:
         options = options.replace(quotes=False)
-    return reading, read_delimited(passages, reading, options), options
+    return read_delimited(lines, reading, options), reading, options
 
 
 def read_memory(source: Any, options: ReadOptions) -> TripleTable:
     """A DataFrame, or rows: sequences, dictionaries or the rows of an array."""
-    return _with_terms(_read_memory(source, options), options)
-
-
-def _read_memory(source: Any, options: ReadOptions) -> TripleTable:
     if isinstance(source, np.ndarray):
         source = pd.DataFrame(source) if source.dtype.names or source.ndim == 2 else source.tolist()
     if isinstance(source, pd.DataFrame):
         reading = Reading("triples", "frame" if has_names(source) else "rows")
         header = has_names(source) or _is_header(list(source[:1].to_numpy()), options)
-        return read_cells(frame_blocks(source), reading, options.replace(header=header))
+        return read_cells(frame_cells(source), reading, options.replace(header=header))
     if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
         raise InputError(
             f"Cannot read triples from a {type(source).__name__}. Give a path, the name of a data"
@@ -122,9 +108,9 @@ def _read_memory(source: Any, options: ReadOptions) -> TripleTable:
     rows = iter(source)
     first = list(itertools.islice(rows, 1))
     if first and isinstance(first[0], Mapping):
-        return _read_memory(pd.DataFrame([*first, *rows], dtype=object), options)
+        return read_memory(pd.DataFrame([*first, *rows], dtype=object), options)
     options = options.replace(header=_is_header(first, options))
-    return read_cells(row_blocks(itertools.chain(first, rows)), Reading("triples", "rows"), options)
+    return read_cells(row_cells(itertools.chain(first, rows)), Reading("triples", "rows"), options)
 
 
 def _is_header(first: list[Any], options: ReadOptions) -> bool:

@@ -13,9 +13,12 @@ WORDS = {
     "tail": "tail object obj entity2 node2, t o dst destination target to, end",
     "label": "label truth truthvalue istrue true iscorrect correct gold groundtruth",
     "split": "split",
-    "negated": "negated isnegated",
+    "negated": "negated isnegated negation predicatemodifier",
 }
-_ENDINGS = ("", "name", "entity", "node", "type", "label", "id", "uri")
+_ID_ENDINGS = ("id", "uri", "iri", "curie", "cui", "qid")
+_ENDINGS = ("", "name", "entity", "node", "type", "label", *_ID_ENDINGS)
+# Neo4j puts a name before its own words, and a type after a property. APOC nests its properties.
+_MARKED = re.compile(r":(?:START_ID|END_ID|TYPE)\b|(?:^|(?<=^properties\.))negated(?=:\w+$|$)")
 _PAIRS = {
     *(("h", "t"), ("s", "o"), ("from", "to"), ("start", "end")),
     *(("src", "dst"), ("src", "destination"), ("src", "target")),
@@ -62,7 +65,7 @@ def plain(cell: str) -> str:
 
 
 def word_of(cell: str) -> Word | None:
-    marked = re.search(r":(START_ID|END_ID|TYPE)\b", cell)  # Neo4j allows a name before these
+    marked = _MARKED.search(cell)
     return _KNOWN.get(plain(marked[0] if marked else cell))
 
 
@@ -127,12 +130,12 @@ def contest(
 
 def _is_equal_claim(word: Word, best: Word) -> bool:
     """Beside `source`, `source_name` describes it, but `source_id` may tell namesakes apart."""
-    describes = word.stem == best.stem and not best.ending and word.ending not in ("", "id", "uri")
+    describes = word.stem == best.stem and not best.ending and word.ending not in ("", *_ID_ENDINGS)
     return word.group == best.group and not describes
 
 
 def _is_id_of(cell: str, other: str) -> bool:
-    return plain(cell) in (plain(other) + "id", plain(other) + "uri")
+    return plain(cell) in (plain(other) + ending for ending in _ID_ENDINGS)
 
 
 def _convention(header: Sequence[str], *, is_gephi: bool) -> tuple[str | None, dict[str, int]]:

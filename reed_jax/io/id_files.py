@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from reed_jax.errors import InputError
-from reed_jax.io.text import numbered_lines, read_text
+from reed_jax.io.text import read_lines
 from reed_jax.io.triple_table import ROLES, Reading, TripleTable
 from reed_jax.options.data import ReadOptions
 from reed_jax.records import Vocabulary
@@ -31,7 +31,7 @@ def read_names(path: Path, options: ReadOptions) -> tuple[str, ...]:
     if not path.exists():
         raise InputError(f"{path} is missing. Triples of ids need it: lines of {form}.")
     reading = Reading(str(path))
-    numbered = numbered_lines(read_text(path, reading, options.encoding))
+    numbered = enumerate(read_lines(path, reading, options.encoding), 1)
     lines = [(number, line.rstrip()) for number, line in numbered if line.strip()]
     if lines and NUMBER.fullmatch(lines[0][1]):
         check_count(path, int(lines.pop(0)[1]), len(lines))

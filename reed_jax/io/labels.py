@@ -9,12 +9,13 @@ import pyarrow as pa
 from reed_jax.errors import InputError
 from reed_jax.io.cells import Row
 from reed_jax.io.column_option import parse_columns
-from reed_jax.io.triple_table import FALSE, SPLIT_WORDS, TRUE, UNLABELLED
+from reed_jax.io.triple_table import FALSE, SPLIT_WORDS, TRUE, UNLABELLED, encode
 
 _STANDARD = {
     **dict.fromkeys(("1", "true", "t", "yes", "y"), TRUE),
     **dict.fromkeys(("0", "-1", "false", "f", "no", "n"), FALSE),
 }
+_NEGATIONS = _STANDARD | {"not": TRUE} | dict.fromkeys(("", "none", "null", "na", "nan"), FALSE)
 _UNKNOWN = -2
 Place = Callable[[int], str]
 
@@ -29,11 +30,16 @@ def _word(cell: str) -> str:
         return word
 
 
-def _decode(cells: pa.Array, meanings: Mapping[str, int]) -> tuple[np.ndarray, set[str]]:
-    encoded = cells.dictionary_encode()
-    words = [_word(cell) for cell in encoded.dictionary.to_pylist()]
-    codes = np.array([meanings.get(word, _UNKNOWN) for word in words], np.int8)
-    return codes[encoded.indices.to_numpy()], set(words)
+def _decode(
+    cells: pa.ChunkedArray, meanings: Mapping[str, int], place: Place, advice: str
+) -> np.ndarray:
+    """Each cell's meaning. `advice` follows the first cell that has none."""
+    values, ids = encode(cells.chunks)
+    codes = np.array([meanings.get(_word(value), _UNKNOWN) for value in values], np.int8)[ids]
+    if (codes == _UNKNOWN).any():
+        row = int(np.argmax(codes == _UNKNOWN))
+        raise InputError(f"{place(row)}: {values[ids[row]]!r} is not {advice}.")
+    return codes
 
 
 class Labels:
@@ -44,7 +50,6 @@ class Labels:
         self._custom = label_words is not None
         self._meanings = (_STANDARD if label_words is None else _parse(label_words)).copy()
         self._meanings[""] = UNLABELLED
-        self._seen: set[str] = set()
 
     def meaning(self, cell: str) -> int | None:
         return self._meanings.get(_word(cell))
@@ -54,46 +59,31 @@ class Labels:
         cells = [cell for row in rows if (cell := row.cell(column))]
         return 2 * sum(self.meaning(cell) is not None for cell in cells) > len(cells)
 
-    def read(self, cells: pa.Array, place: Place) -> np.ndarray:
-        labels, words = _decode(cells, self._meanings)
-        if (labels == _UNKNOWN).any():
-            row = int(np.argmax(labels == _UNKNOWN))
-            known = "those of --label-words" if self._custom else "1/0, 1/-1, true/false or yes/no"
-            raise InputError(
-                f"{place(row)}: {cells[row].as_py()!r} is not a label. Labels are {known}, or"
-                " blank. Give your own with --label-words TRUE,FALSE,UNLABELLED; or"
-                f" {self._advice('label=NAME')} if another column holds the labels, or"
-                f" {self._advice('label=none')} if every row is a fact."
-            )
-        self._seen |= words
-        if not self._custom and self._seen >= {"0", "-1"}:
-            rows = np.flatnonzero(labels == FALSE)
-            spelt = [_word(cell) for cell in cells.take(rows).to_pylist()]
-            row = rows[max(spelt.index(word) for word in {"0", "-1"} & words)]
+    def read(self, cells: pa.ChunkedArray, place: Place) -> np.ndarray:
+        known = "those of --label-words" if self._custom else "1/0, 1/-1, true/false or yes/no"
+        advice = (
+            f"a label. Labels are {known}, or blank. Give your own with --label-words"
+            f" TRUE,FALSE,UNLABELLED; or {self._advice('label=NAME')} if another column holds the"
+            f" labels, or {self._advice('label=none')} if every row is a fact"
+        )
+        labels = _decode(cells, self._meanings, place, advice)
+        # Each word's first spelling, which `unique` lists before its others.
+        spelt = {_word(cell): cell for cell in reversed(cells.unique().to_pylist())}
+        if not self._custom and spelt.keys() >= {"0", "-1"}:
+            row = max(cells.index(spelt[word]).as_py() for word in ("0", "-1"))
             raise InputError(
                 f"{place(row)}: the labels include both 0 and -1, and one may mean unknown. Give"
                 " --label-words 1,-1,0 (0 is unlabelled), 1,0,-1 or 1,0/-1 (both are false)."
             )
         return labels
 
-    def read_splits(self, cells: pa.Array, place: Place) -> np.ndarray:
-        return self._read_words(cells, place, "split", SPLIT_WORDS, "train, valid or test")
+    def read_splits(self, cells: pa.ChunkedArray, place: Place) -> np.ndarray:
+        advice = f"train, valid or test. Correct it, or give {self._advice('split=none')}"
+        return _decode(cells, SPLIT_WORDS, place, advice)
 
-    def read_negated(self, cells: pa.Array, place: Place) -> np.ndarray:
-        meanings = _STANDARD | {"": FALSE}
-        return self._read_words(cells, place, "negated", meanings, "true, false or blank") == TRUE
-
-    def _read_words(
-        self, cells: pa.Array, place: Place, role: str, meanings: Mapping[str, int], known: str
-    ) -> np.ndarray:
-        codes, _ = _decode(cells, meanings)
-        if (codes == _UNKNOWN).any():
-            row = int(np.argmax(codes == _UNKNOWN))
-            raise InputError(
-                f"{place(row)}: {cells[row].as_py()!r} is not {known}. Correct it, or ignore the"
-                f" column with {self._advice(f'{role}=none')}."
-            )
-        return codes
+    def read_negated(self, cells: pa.ChunkedArray, place: Place) -> np.ndarray:
+        advice = f"true, false or blank. Correct it, or give {self._advice('negated=none')}"
+        return _decode(cells, _NEGATIONS, place, advice) == TRUE
 
 
 def _parse(text: str) -> dict[str, int]:

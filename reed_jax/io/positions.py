@@ -51,7 +51,8 @@ def by_position(
     if extra and 2 * sum(bool(row.cell(extra[0])) for row in rows) > len(rows):
         raise unclear(
             f"{_in_order(top, used[0])} if that is their order. Put label in place of a _ that"
-            " says true or false (with --label-words if the words are unusual)"
+            " says true or false (with --label-words if the words are unusual), and add"
+            " --header if this row names the columns"
         )
     if top.header:
         reading.notes.append(f"Took the columns {top.header} as head, relation, tail.")

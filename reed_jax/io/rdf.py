@@ -12,15 +12,14 @@ from typing import Any
 import pyoxigraph as ox
 
 from reed_jax.errors import InputError
-from reed_jax.io.text import Passage, numbered_lines
 from reed_jax.io.triple_table import Reading, TripleTable
 
-Rows = Iterator[tuple[int, list[str]]]
 SYNTAXES = {
     "n-triples": ox.RdfFormat.N_TRIPLES,
     "n-quads": ox.RdfFormat.N_QUADS,
     "turtle": ox.RdfFormat.TURTLE,
 }
+SUFFIX_ADVICE = "N-Triples needs the suffix .nt, N-Quads .nq and Turtle .ttl."
 # Before a name that is not an IRI, when one is written. Reading takes it off again.
 OWN_BASE = "urn:x-reed:"
 NUMBERED_BLANK = re.compile(r"_:b[0-9]+")
@@ -73,38 +72,26 @@ def with_own_blanks(table: TripleTable, scope: str) -> TripleTable:
     return table.renamed(lambda n: f"{n}-{scope}" if NUMBERED_BLANK.fullmatch(n) else n)
 
 
-def line_rows(passages: list[Passage], reading: Reading) -> Rows:
-    """N-Triples or N-Quads. A blank node is named by its label."""
-    for passage in passages:
-        lines = [n for n, line in numbered_lines([passage]) if line.lstrip()[:1] not in ("", "#")]
-        try:
-            for line, quad in zip(lines, _parse(passage.text, reading.format), strict=True):
-                terms = list(quad)  # the last is the graph
-                in_default = isinstance(terms[3], ox.DefaultGraph)
-                yield line, [_name(term) for term in (terms[:3] if in_default else terms)]
-        except (SyntaxError, ValueError) as error:
-            line = passage.first_line + (getattr(error, "lineno", None) or 1) - 1
-            raise InputError(
-                f"{reading.at(line)} is not valid {SYNTAXES[reading.format]}. A line is <head>"
-                " <relation> <tail> and a full stop; Turtle needs the suffix .ttl, and N-Quads .nq."
-            ) from error
+def rdf_rows(lines: list[str], reading: Reading) -> Iterator[tuple[int, list[str]]]:
+    """A graph's name follows its triple.
 
-
-def turtle_rows(passages: list[Passage], reading: Reading) -> Rows:
-    """Rows are numbered by statement, and blank nodes as they appear, since some have no label."""
+    Turtle's rows are numbered by statement, and its blank nodes as they appear, since some have no
+    label. In the other two a row has its line, and a blank node its label.
+    """
+    is_turtle = reading.format == "turtle"
+    filled = (n for n, line in enumerate(lines, 1) if line.lstrip()[:1] not in ("", "#"))
     blanks: dict[ox.BlankNode, str] = {}
 
     def name(term: Any) -> str:
-        if isinstance(term, ox.BlankNode):
+        if is_turtle and isinstance(term, ox.BlankNode):
             return blanks.setdefault(term, f"_:b{len(blanks) + 1}")
-        return _name(term)
+        return "" if isinstance(term, ox.DefaultGraph) else _name(term)
 
     try:
-        for row, quad in enumerate(_parse("".join(p.text for p in passages), "turtle"), 1):
-            yield row, [name(quad.subject), name(quad.predicate), name(quad.object)]
+        for row, quad in enumerate(_parse("".join(lines), reading.format), 1):
+            yield row if is_turtle else next(filled, len(lines)), [name(term) for term in quad]
     except SyntaxError as error:
-        line = passages[0].first_line + (error.lineno or 1) - 1
-        cause = error.msg.partition(": ")[2]
         raise InputError(
-            f"{reading.source}, line {line}: not valid Turtle: {cause}. Correct it."
+            f"{reading.source}, line {error.lineno}: not valid {SYNTAXES[reading.format]}:"
+            f" {error.msg.partition(': ')[2]}. Correct it. {SUFFIX_ADVICE}"
         ) from error

@@ -40,7 +40,7 @@ def _true_rows(frame: pd.DataFrame) -> np.ndarray:
         return np.ones(len(frame), bool)
     # A column that rode along is text, so it never outranks a result.
     judge = min(judges, key=lambda name: not pd.api.types.is_bool_dtype(frame[name]))
-    cells = pa.array(map(cell_text, frame[judge]), TEXT)
+    cells = pa.chunked_array([list(map(cell_text, frame[judge]))], TEXT)
     true = Labels(None).read(cells, lambda row: f"Column {judge!r}, row {row + 1}") == TRUE
     if judge == "verdict" and "known" in frame:
         true &= np.array([cell_text(label) != "false" for label in frame["known"]], bool)
@@ -81,6 +81,8 @@ def write_rdf(frame: pd.DataFrame, path: Path, base: str | None) -> None:
     with path.open("wb") as file:
         triples = (ox.Triple(*map(term, row, ROLES)) for row in names)
         ox.serialize(triples, file, RDF_SUFFIXES[path.suffix.lower()])
+    if rows[["head", "tail"]].map(lambda name: str(name).startswith("_:")).any(axis=None):
+        _LOG.warning("A store makes new blank nodes of names like _:b1, even if it has that label.")
     if plain_names and base is None:
         _LOG.warning(
             "Names such as %r are not IRIs, so they are written after %s. --base sets your own.",

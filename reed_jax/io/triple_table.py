@@ -205,17 +205,6 @@ def encode(chunks: list[pa.Array]) -> tuple[tuple[str, ...], np.ndarray]:
     return tuple(names.take(order).to_pylist()), ids
 
 
-def encode_names(
-    heads: list[pa.Array], relations: list[pa.Array], tails: list[pa.Array]
-) -> tuple[Vocabulary, np.ndarray]:
-    """Turns chunks of names into a sorted vocabulary and int32 [n, 3] ids."""
-    entity_names, entity_ids = encode(heads + tails)
-    relation_names, relation_ids = encode(relations)
-    head_ids, tail_ids = np.split(entity_ids, 2)
-    triples = np.stack([head_ids, relation_ids, tail_ids], axis=1)
-    return Vocabulary(entity_names, relation_names), triples
-
-
 def table_of(dataset: Dataset) -> TripleTable:
     """The triples of a loaded data set, generated negatives included."""
     triples, labels = dataset.full

@@ -17,7 +17,7 @@ from openpyxl.cell import WriteOnlyCell
 from openpyxl.utils import get_column_letter
 
 from reed_jax.errors import InputError
-from reed_jax.io.cells import Block, blocks_of, cell_text
+from reed_jax.io.cells import Cells, cell_text, cells_of
 from reed_jax.io.headers import names_a_triple
 from reed_jax.io.limits import check_unpacked
 from reed_jax.io.triple_table import Reading
@@ -36,14 +36,14 @@ _TO_ESCAPE = re.compile(f"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?={_CODE})")
 _ESCAPED = re.compile(f"_{_CODE}_")
 
 
-def workbook_blocks(path: Path, reading: Reading, options: ReadOptions) -> list[Block]:
+def workbook_cells(path: Path, reading: Reading, options: ReadOptions) -> Cells:
     try:
         with zipfile.ZipFile(path) as archive:
             check_unpacked(path, sum(e.file_size for e in archive.infolist()), path.stat().st_size)
         with warnings.catch_warnings(action="ignore"), _opened(path, cached=False) as book:
             reading.how["sheet"] = title = _choose_sheet(book, reading, options.sheet)
             rows = enumerate(_rows(path, book[title], reading), 1)
-            return list(blocks_of(itertools.islice(rows, options.skip_lines, None)))
+            return cells_of(itertools.islice(rows, options.skip_lines, None))
     except InputError:
         raise
     except _DAMAGE as error:

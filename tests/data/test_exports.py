@@ -77,6 +77,7 @@ def true(rows):
 
 
 FLIPPED = [(*row[:3], not row[3]) for row in LABELLED]
+MANY = [(f"e{i}", "r", f"e{i + 1}") for i in range(600)]
 IDS = [("0", "5", "9"), ("1", "5", "8"), ("2", "5", "7")]
 # The content, any option given, and what each piece of advice in the message must lead to.
 QUESTIONS = {
@@ -108,17 +109,31 @@ QUESTIONS = {
     "unnamed labels": (
         table("head,relation,tail,seen it", "{0},{1},{2},{y}"),
         {},
-        [LABELLED, true(ABC)],
+        [LABELLED, FLIPPED, true(ABC)],
+    ),
+    "labels that come late": (
+        table("head,relation,tail,seen it", "{0},{1},{2},yes", MANY) + "a,r,b,no\n",
+        {},
+        [
+            [*true(MANY), ("a", "r", "b", False)],
+            [*[(*row, False) for row in MANY], ("a", "r", "b", True)],
+            true([*MANY, ("a", "r", "b")]),
+        ],
+    ),
+    "namesakes with concept ids": (
+        "SUBJECT_CUI,SUBJECT_NAME,PREDICATE,OBJECT_CUI,OBJECT_NAME\nC1,cold,r,C2,cold\n",
+        {},
+        [[("cold", "r", "cold", True)], [("C1", "r", "C2", True)]],
     ),
     "labels beyond the list": (
         table("", "{0},{2},{1},{y}"),
         {"columns": "head,tail,relation"},
-        [LABELLED, true(ABC)],
+        [LABELLED, FLIPPED, true(ABC)],
     ),
     "labels beside named columns": (
         table("A b,C,D,ok", "{0},{1},{2},{y}"),
         {"columns": "A b,C,D"},
-        [LABELLED, true(ABC)],
+        [LABELLED, FLIPPED, true(ABC)],
     ),
     "weights after sorted ids": (
         table("", "{0},{1},{2},0.{i}5", IDS),
@@ -176,6 +191,51 @@ def test_a_negated_row_is_false_and_a_blank_label_stays_blank(tmp_path):
     assert rows_of(write(tmp_path, content), columns="negated=none") == ABC
     both = "head,relation,tail,label,negated\na,r,b,1,1\na,r,c,1,0\na,r,d,0,0\na,r,e,,1\n"
     assert [row[3] for row in rows_of(write(tmp_path, both))] == [False, True, False, None]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        table(":START_ID,:TYPE,:END_ID,negated:boolean", "{0},{1},{2},{n}"),
+        table("subject,predicate,object,Negation", "{0},{1},{2},{n}").replace("0", "None"),
+        table("subject_id,predicate_id,predicate_modifier,object_id", "{0},{1},{n},{2}")
+        .replace("1", "Not")
+        .replace("0", ""),
+        table(
+            "",
+            '{{"label": "{1}", "start": {{"id": "{0}"}}, "end": {{"id": "{2}"}},'
+            ' "properties": {{"negated": {n}}}}}',
+        ),
+    ],
+    ids=["neo4j", "pandas", "sssom", "apoc json"],
+)
+def test_each_tools_negation_makes_a_row_false(tmp_path, content):
+    assert rows_of(write(tmp_path, content)) == LABELLED
+
+
+def test_a_column_of_counts_is_not_taken_for_labels(tmp_path):
+    content = table("head,relation,tail,count", "{0},{1},{2},1", MANY) + "a,r,b,0\na,r,c,2\n"
+    assert len(as_trained_on(write(tmp_path, content))) == len(MANY) + 2
+
+
+@pytest.mark.parametrize(
+    ("content", "suffix"),
+    [
+        ("<urn:a> <urn:p> <urn:b> .\n", ".nt"),
+        ("# a dump\n<urn:a>\t<urn:p>\t<urn:b>\t<urn:g>\t.\r\n", ".nq"),
+        ("@prefix : <urn:> .\n:a :p :b .\n", ".ttl"),
+    ],
+)
+def test_rdf_under_another_name_is_not_cut_into_cells(tmp_path, content, suffix):
+    with pytest.raises(InputError, match=f"looks like RDF.*{suffix}"):
+        read_triples(write(tmp_path, content))
+    assert rows_of(write(tmp_path, content, "g" + suffix)) == [("urn:a", "urn:p", "urn:b")]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_one_json_array_is_not_taken_for_a_row(tmp_path, indent):
+    with pytest.raises(InputError, match="line 1 is not JSON Lines"):
+        read_triples(write(tmp_path, json.dumps(ABC, indent=indent), "g.json"))
 
 
 def test_one_line_says_which_columns_were_used_and_left(tmp_path, caplog):

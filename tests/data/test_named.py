@@ -53,7 +53,7 @@ def served(tmp_path, monkeypatch):
             known_datasets, "ADDRESSES", {"reed": f"http://127.0.0.1:{server.server_port}"}
         )
         monkeypatch.setattr(known_datasets, "CHECKSUMS", sums)
-        monkeypatch.setattr(known_datasets, "_PAUSES", (0, 0))
+        monkeypatch.setattr("pooch.core.time.sleep", lambda _: None)
         monkeypatch.setenv("REED_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield folder, requests
@@ -86,24 +86,21 @@ def test_changed_or_missing_download_is_refused(served, tmp_path):
 def test_every_name_asks_for_files_of_its_own(name, tmp_path, monkeypatch):
     asked = []
     monkeypatch.setenv("REED_CACHE", str(tmp_path))
-    monkeypatch.setattr("pooch.retrieve", lambda *call: asked.append(call))
+    monkeypatch.setattr("pooch.Pooch.fetch", lambda files, f: asked.append((files.get_url(f), f)))
     place = known_datasets.locate(name)
     assert len(asked) in (1, 5, 8, 10)
-    for address, _, file, folder in asked:
-        assert place in (folder, folder / file)
-        assert address.endswith(file if place != folder else f"/{folder.name}/{file}")
+    for address, path in asked:
+        assert (tmp_path / path).is_relative_to(place)
+        assert address.endswith("/" + path.partition("/")[2] if "/" in path else path)
 
 
-def test_a_download_is_tried_again_unless_the_file_is_missing(served, monkeypatch):
-    folder, requests = served
+def test_a_download_is_tried_again(served, monkeypatch):
+    folder, _ = served
     serve, busy = http.server.SimpleHTTPRequestHandler.do_GET, [503, 503]
 
     def flaky(handler):
         return handler.send_error(busy.pop()) if busy else serve(handler)
 
     monkeypatch.setattr(http.server.SimpleHTTPRequestHandler, "do_GET", flaky)
-    (folder / "test_neg.txt").unlink()
-    with pytest.raises(InputError, match="404"):
-        load_dataset("umls-43")
+    assert load_dataset("umls-43").fingerprint == load_dataset(folder).fingerprint
     assert not busy
-    assert requests.count("/UMLS-43/test_neg.txt") == 2  # the server logs an error twice

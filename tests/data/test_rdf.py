@@ -68,6 +68,14 @@ def test_only_true_rows_reach_the_store_and_each_name_is_one_term(tmp_path, suff
     }
 
 
+def test_a_blank_node_is_written_with_a_warning_that_a_store_will_not_know_it(tmp_path, caplog):
+    frame = pd.DataFrame([("urn:a", "urn:p", "urn:b"), ("_:b1", "urn:p", "urn:b")])
+    write_table(frame[:1].set_axis(HEADER[:3], axis=1), tmp_path / "named.nt")
+    assert not caplog.text
+    write_table(frame.set_axis(HEADER[:3], axis=1), tmp_path / "blank.nt")
+    assert "new blank nodes" in caplog.text
+
+
 TERMS = NAMES | st.sampled_from(["_:a", "urn:x-reed:a", "GO:1", '"a"', '"a"@en', "a b:c"])
 
 

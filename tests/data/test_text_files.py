@@ -9,7 +9,7 @@ import pytest
 
 from reed_jax.data import load_dataset, read_triples
 from reed_jax.errors import InputError
-from reed_jax.io import limits
+from reed_jax.io import cells, delimited, limits
 from tests.data.samples import FACTS, HEADER, ROWS, rows_of, spelt, text, write
 
 TABLE = [HEADER, *spelt()]
@@ -62,6 +62,12 @@ SAME = {
 @pytest.mark.parametrize("variant", SAME)
 def test_variant_gives_the_clean_rows(tmp_path, variant):
     assert rows_of(write(tmp_path, SAME[variant])) == ROWS
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_needs_neither_a_mark_nor_a_latin_letter(tmp_path, encoding):
+    rows = [("Москва", "в", "Россия"), ("上海", "在", "一国")]
+    assert rows_of(write(tmp_path, text(rows, "\t").encode(encoding))) == rows
 
 
 ABC = [("a", "r", "b"), ("b", "r", "c")]
@@ -187,10 +193,11 @@ def test_labels_under_an_unknown_name_are_never_trained_on_as_facts(tmp_path):
 
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
-def test_lines_are_right_across_blocks(tmp_path, monkeypatch, quoting, end):
+def test_lines_are_right_across_batches(tmp_path, monkeypatch, quoting, end):
     rows = [(f"e{i}", "r", "é" * (i % 7 + 1)) for i in range(200)]
     path = write(tmp_path, f"x{end}" * 30 + text(rows, end=end * 2, quoting=quoting))
-    monkeypatch.setattr(limits, "MAX_LINE", 37)
+    for module in (cells, delimited):
+        monkeypatch.setattr(module, "BATCH", 37)
     assert rows_of(path, skip_lines=30) == rows
     assert read_triples(path, skip_lines=30).lines.tolist() == list(range(31, 431, 2))
 
