@@ -61,9 +61,13 @@ def write_report(folder: str | os.PathLike[str]) -> pathlib.Path:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser(prog="python -m experiments.report", description=__doc__)
     parser.add_argument("folder", metavar="DIR", help="The --out folder of a sweep.")
+    parser.add_argument("--pack", action="store_true", help="Also move the runs into one file.")
 
     def command() -> int:
-        print(f"The report is {write_report(parser.parse_args(argv).folder)}.")
+        args = parser.parse_args(argv)
+        print(f"The report is {write_report(args.folder)}.")
+        if args.pack:
+            print(f"The runs are in {Store(args.folder).pack()}.")
         return 0
 
     return run_command(command)

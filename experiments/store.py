@@ -1,4 +1,4 @@
-"""A sweep's folder: one JSON file for each finished run, and the table of them all."""
+"""A sweep's folder: the finished runs, each in a JSON file or packed, and the table of them all."""
 
 import contextlib
 import json
@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 import reed_jax
+from experiments.packs import read_pack, write_pack
 from reed_jax import InputError
 from reed_jax.io import check_ours, file_lock, write_file
 
@@ -44,12 +45,22 @@ def as_table(records: list[Record]) -> pd.DataFrame:
     return table.sort_values(list(FIRST_COLUMNS[:8]), kind="stable", ignore_index=True)
 
 
+def _readable(record: Record, path: pathlib.Path) -> Record:
+    if (version := int(record["format_version"])) > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade reed_jax, or choose another --out."
+        )
+    return record
+
+
 class Store:
     """Safe against a kill at any moment, and against other processes on the same folder."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = pathlib.Path(folder)
         self._runs = self.folder / "runs"
+        self._pack = self.folder / "runs.jsonl.gz"
         self.damaged: set[str] = set()  # the names of the files that were unreadable when last read
 
     def check_derived(self) -> None:
@@ -71,11 +82,10 @@ class Store:
         """Yields whether it was free. The system releases it when its holder dies."""
         return file_lock(self.folder / ".locks" / name, wait=wait)
 
-    def read(self, key: str) -> Record | None:
-        path = self._runs / f"{key}.json"
+    def _read_file(self, path: pathlib.Path) -> Record | None:
         try:
             record = json.loads(path.read_text(encoding="utf-8"))
-            version, _ = int(record["format_version"]), record["row"]["status"]
+            _ = int(record["format_version"]), record["row"]["status"]
         except (FileNotFoundError, NotADirectoryError):
             return None
         except (ValueError, KeyError, TypeError, RecursionError):
@@ -84,12 +94,18 @@ class Store:
             self.damaged.add(path.name)
             return None
         self.damaged.discard(path.name)
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. "
-                "Upgrade reed_jax, or choose another --out."
-            )
-        return record
+        return _readable(record, path)
+
+    def _files(self) -> dict[pathlib.Path, Record]:
+        paths = sorted(self._runs.glob("*.json"), key=lambda path: path.stem)
+        return {path: record for path in paths if (record := self._read_file(path))}
+
+    def read(self, key: str) -> Record | None:
+        """A run's own file is newer than its line in the pack."""
+        if record := self._read_file(self._runs / f"{key}.json"):
+            return record
+        record = read_pack(self._pack).get(key)
+        return record and _readable(record, self._pack)
 
     def is_done(self, key: str) -> bool:
         """A run that diverged would diverge again; one that failed is tried again."""
@@ -104,13 +120,24 @@ class Store:
 
     def records(self) -> list[Record]:
         """Each run once. A copy, such as "KEY (1).json", counts only if KEY.json does not."""
-        found: dict[str, Record] = {}
-        for name in sorted(path.stem for path in self._runs.glob("*.json")):
-            if record := self.read(name):
-                key = record["row"].get("key", name)
-                if name == key or key not in found:
-                    found[key] = record
+        files = self._files()  # first, since packing removes a file only once it is in the pack
+        found = {key: _readable(each, self._pack) for key, each in read_pack(self._pack).items()}
+        for path, record in files.items():
+            key = record["row"].get("key", path.stem)
+            if path.stem == key or key not in found:
+                found[key] = record
         return list(found.values())
+
+    def pack(self) -> pathlib.Path:
+        """Moves the runs into one compressed file. A failed run keeps its own, to be replaced."""
+        with self.lock("results"):
+            finished = [record for record in self.records() if record["row"]["status"] != "failed"]
+            packed = {record["row"]["key"]: record for record in finished}
+            write_pack(self._pack, packed)
+            for path, record in self._files().items():
+                if json.dumps(record) == json.dumps(packed.get(record["row"]["key"])):
+                    path.unlink()
+        return self._pack
 
     def write_results(self) -> list[Record]:
         """Rewrites the table of every run, and returns those runs."""
