@@ -16,7 +16,7 @@ from reed_jax.io import check_ours, write_file
 WIDTH = 7.0  # inches: the text width of a two-column paper
 # The palette of Okabe and Ito, which survives colour blindness. Markers survive grey print.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444", "#8C6D31")
-_MARKERS = "os^DvP<X>"
+MARKERS = "os^DvP<X>"
 # A figure of ours is Matplotlib's, at one of the two widths of `panels`: in pixels, and in points.
 _SIGNATURES = {
     "png": rb"\x89PNG.{12}\0\0(\x05\x78|\x03\x48).{0,60}Matplotlib",
@@ -50,7 +50,7 @@ STYLE: dict[Any, Any] = {
 
 def look(index: int) -> dict[str, Any]:
     """The colour and marker of the series with this index."""
-    return {"color": COLOURS[index % len(COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
+    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
 
 
 def panels(count: int, columns: int, height: float, **options: Any) -> tuple[Figure, list[Axes]]:
@@ -71,13 +71,14 @@ def has_legend(series: int) -> bool:
 
 
 def headed_panels(
-    series: Sequence[list[str]], columns: int, height: float
+    series: Sequence[list[str]], columns: int, height: float, **options: Any
 ) -> tuple[Figure, list[Axes]]:
     """A panel for each list of series' names, with room for its `heading`."""
     legends = [names for names in series if has_legend(len(names))] or [[]]
     letters = max((len(name) for names in legends for name in names), default=0)
     fitting = max(1, int(WIDTH / (1 + 0.048 * letters)))  # inches: for the margins, and a letter
-    return panels(len(series), min(columns, fitting), height + 0.11 * max(map(len, legends)))
+    height += 0.11 * max(map(len, legends))
+    return panels(len(series), min(columns, fitting), height, **options)
 
 
 def heading(axes: Axes, title: str, series: int) -> None:
@@ -87,6 +88,12 @@ def heading(axes: Axes, title: str, series: int) -> None:
         axes.legend(title=title, fontsize=6, labelspacing=0.3, borderaxespad=0.1, **place)
     else:
         axes.set_title(title)
+
+
+def legend_shape(names: Sequence[str]) -> tuple[int, float]:
+    """How many columns of these names fit across a figure, and the inches of their further rows."""
+    columns = max(1, int(WIDTH / (0.45 + 0.055 * max(map(len, names)))))
+    return columns, 0.15 * (math.ceil(len(names) / columns) - 1)
 
 
 def shared_legend(figure: Figure, axes: Sequence[Axes], columns: int) -> None:

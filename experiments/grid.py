@@ -68,6 +68,15 @@ class Job:
         return cost._replace(seconds=cost.seconds * (2 if self.certify else 1))
 
     @property
+    def code(self) -> str | None:
+        """A hash of what the model computes, if it has a method from outside the package."""
+        if not self.config.own_methods:
+            return None
+        from experiments.own_methods import code_of  # late, since it loads JAX
+
+        return code_of(self.source, self.config)
+
+    @property
     def description(self) -> dict[str, Any]:
         """The columns that are known before the run."""
         certify = {"certify": self.certify.method, **self.certify.as_dict()} if self.certify else {}
@@ -77,11 +86,12 @@ class Job:
             **{k: v for k, v in certify.items() if k not in ("method", "precision")},
             "split_seed": self.source.split_seed,
             "data_fingerprint": self.source.fingerprint[:16],
+            **({"code": self.code} if self.code else {}),
         }
 
     @functools.cached_property
     def key(self) -> str:
-        """A hash of the data and every option.
+        """A hash of the data, every option and any `code`.
 
         Options at their default are left out, so that a new option keeps stored runs valid.
         """
@@ -89,7 +99,8 @@ class Job:
             each and {k: v for k, v in each.as_dict().items() if v != getattr(type(each), k)}
             for each in (self.config, self.certify)
         ]
-        text = json.dumps([self.dataset.fingerprint, *changed], sort_keys=True)
+        code = [self.code] if self.code else []
+        text = json.dumps([self.dataset.fingerprint, *changed, *code], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 

@@ -7,21 +7,27 @@ from typing import Any, NamedTuple
 import jinja2
 import pandas as pd
 
+from experiments import metrics
+from experiments.bound_figures import MAX_ROWS
 from experiments.correlations import BOUNDS, ERRORS
-from experiments.figures import MAX_ROWS
 from experiments.studies import OPTIONS, Study, as_text, describe
-from experiments.summary import by_setting, majority_error
+from experiments.summary import by_setting, majority_error, underfit_notice
 
 _ORIGINS = ("device", "reed_jax_version", "jax_version", "optax_version", "python_version")
+
+
+class Picture(NamedTuple):
+    stem: str  # the name of its files in figures/, without the suffix
+    png: bytes
 
 
 class Section(NamedTuple):
     """What the page shows of one data set."""
 
     study: Study
-    slug: str  # starts its figures' file names
+    slug: str  # names it in links
     correlations: pd.DataFrame
-    pictures: Mapping[str, bytes]  # PNG files, by the figure's name
+    pictures: Mapping[str, Picture]  # by the figure's name
 
 
 def _tau(row: pd.Series) -> str:
@@ -51,10 +57,11 @@ def _distinct(runs: pd.DataFrame, names: Sequence[str]) -> dict[str, str]:
     return {name: ", ".join(runs[name].map(as_text).unique()) for name in names}
 
 
-def _context(section: Section) -> dict[str, Any]:
+def _context(section: Section, metric: str) -> dict[str, Any]:
     runs, by_error = section.study.runs, section.correlations.groupby("error", sort=False)
     fixed = [name for name in OPTIONS if runs[name].nunique(dropna=False) == 1]
     guarantees = runs.reindex(columns=["is_guarantee"])["is_guarantee"].dropna().astype(bool)
+    lines = by_setting(runs, metric)
     return {
         "label": section.study.label,
         "slug": section.slug,
@@ -62,16 +69,22 @@ def _context(section: Section) -> dict[str, Any]:
         "data": _distinct(runs, ["m", "N", "split", "data_fingerprint"]),
         "majority_error": majority_error(runs),
         "not_guarantees": int((~guarantees).sum()),
-        "summary": by_setting(runs).replace("± ", "±\N{NO-BREAK SPACE}", regex=True),
+        "summary": lines.replace("± ", "±\N{NO-BREAK SPACE}", regex=True),
+        "underfit": underfit_notice(lines),
+        "own_code": "code" in runs and runs["code"].notna().any(),
         "is_cut": len(section.study.settings) > MAX_ROWS,
-        "pictures": {k: base64.b64encode(png).decode() for k, png in section.pictures.items()},
+        "pictures": {
+            k: (stem, base64.b64encode(png).decode()) for k, (stem, png) in section.pictures.items()
+        },
         "correlations": {ERRORS[str(k)]: _correlation_table(rows) for k, rows in by_error},
         "unfinished": _unfinished(section.study),
         "details": _distinct(runs, [*(k for k in fixed if runs[k].notna().all()), *_ORIGINS]),
     }
 
 
-def render(sections: Sequence[Section], damaged: Sequence[str] = ()) -> str:
+def render(
+    sections: Sequence[Section], damaged: Sequence[str] = (), metric: str = metrics.DEFAULT
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("experiments"),
         autoescape=True,
@@ -80,5 +93,7 @@ def render(sections: Sequence[Section], damaged: Sequence[str] = ()) -> str:
         lstrip_blocks=True,
     )
     template = environment.get_template("report.html")
-    contexts = [_context(section) for section in sections]
-    return template.render(sections=contexts, damaged=damaged, max_rows=MAX_ROWS)
+    contexts = [_context(section, metric) for section in sections]
+    return template.render(
+        sections=contexts, damaged=damaged, max_rows=MAX_ROWS, metric=metrics.LABELS[metric]
+    )

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import logging
+import pathlib
 import platform
 from typing import Any
 
@@ -20,13 +21,18 @@ def _curve(losses: tuple[float, ...]) -> list[tuple[int, float]]:
     return [(int(epoch), losses[epoch - 1]) for epoch in epochs]
 
 
+def _error(margins: np.ndarray, labels: np.ndarray) -> float:
+    """A margin of zero, or one that is not a number, is wrong."""
+    return float(np.mean(~(margins * (2 * labels - 1) > 0)))
+
+
 def _certified(job: Job) -> Record:
     assert job.certify is not None
     result = reed_jax.certify_split(job.dataset, job.config, job.certify)
-    certificate, signs = result.certificate, 2 * job.dataset.unseen.labels - 1
+    certificate = result.certificate
     row = {
         "certified_unseen_error": certificate.bound,
-        "certified_model_unseen_error": float(np.mean(~(result.margins * signs > 0))),
+        "certified_model_unseen_error": _error(result.margins, job.dataset.unseen.labels),
         "is_guarantee": certificate.is_guarantee,
     }
     return {"row": row, "certificate": certificate.as_dict()}
@@ -36,18 +42,30 @@ def _measured(job: Job, model: "reed_jax.Model") -> Record:
     history = model.history
     row = reed_jax.measure(model, job.dataset, *([job.certify.delta] if job.certify else []))
     row |= {k: getattr(history, k) for k in ("kept_epoch", "compile_seconds", "train_seconds")}
-    if job.config.monitor == "mrr" and job.dataset.test.labels.any():
+    train, ranks = job.dataset.train, job.config.monitor == "mrr"
+    row["training_error"] = _error(model.margins(train.triples), train.labels)
+    validation = reed_jax.measure_validation(model, job.dataset, ranking=ranks)
+    row |= {f"validation_{k}": v for k, v in validation.items()}
+    if ranks and job.dataset.test.labels.any():
         row |= {f"test_{k}": v for k, v in reed_jax.rank(model, job.dataset).items()}
     extra = _certified(job) if job.certify else {"row": {}}
     return {**extra, "row": row | extra["row"], "curve": _curve(history.losses)}
 
 
-def make_record(job: Job, outcome: "reed_jax.Model | Exception") -> Record:
-    """Measures a trained model. A run that ended in an error has its message, and no figures."""
+def make_record(
+    job: Job, outcome: "reed_jax.Model | Exception", model_folder: pathlib.Path | None = None
+) -> Record:
+    """Measures a trained model, and saves it in any `model_folder`.
+
+    A run that ended in an error has its message, and no figures.
+    """
     record: Record = {"row": {}}
     if not isinstance(outcome, Exception):
         try:
-            record = _measured(job, outcome)
+            measured = _measured(job, outcome)
+            if model_folder is not None:
+                reed_jax.save_model(outcome, model_folder, overwrite=True)
+            record = measured
         except Exception as error:  # one run's failure must not end the sweep
             outcome = error
     status: dict[str, Any] = {"status": "ok"}

@@ -4,22 +4,24 @@ import os
 import pathlib
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import matplotlib.style
 import pandas as pd
+from matplotlib.figure import Figure
 
 import reed_jax
-from experiments import drawing, figures, page
+from experiments import bound_figures, drawing, figures, metrics, page
 from experiments.correlations import correlations
 from experiments.store import Store
 from experiments.studies import Study, studies
 from reed_jax.io import write_file
 from reed_jax.options import Parser, run_command
 
-_FIGURES = (
-    *(figures.factors, figures.decoders, figures.bounds),
-    *(figures.ladder, figures.breakdown, figures.curves),
+_OF_A_METRIC = (figures.factors, figures.decoders, bound_figures.bounds)
+_FIGURES: Sequence[Callable[..., Figure | None]] = (
+    *_OF_A_METRIC,
+    *(bound_figures.ladder, bound_figures.breakdown, figures.curves),
 )
 
 
@@ -29,17 +31,32 @@ def _slugs(found: Sequence[Study]) -> list[str]:
     return [x if slugs.count(x) == 1 else f"{x}_{place + 1}" for place, x in enumerate(slugs)]
 
 
-def _section(study: Study, slug: str, folder: pathlib.Path) -> page.Section:
+def _section(study: Study, slug: str, folder: pathlib.Path, metric: str) -> page.Section:
     pictures = {}
     with matplotlib.style.context(["default", drawing.STYLE]):
         for draw in _FIGURES:
-            if figure := draw(study):
-                pictures[draw.__name__] = drawing.save(figure, folder / f"{slug}-{draw.__name__}")
+            shows_another = draw in _OF_A_METRIC and metric != metrics.DEFAULT
+            if figure := draw(study, metric) if shows_another else draw(study):
+                stem = f"{slug}-{draw.__name__}" + (f"-{metric}" if shows_another else "")
+                pictures[draw.__name__] = page.Picture(stem, drawing.save(figure, folder / stem))
     return page.Section(study, slug, correlations(study), pictures)
 
 
-def write_report(folder: str | os.PathLike[str]) -> pathlib.Path:
-    """Reports on every run stored in `folder`, and returns the path of the page."""
+def _check_metric(metric: str, found: Sequence[Study]) -> None:
+    metrics.check_name(metric)
+    if metric != metrics.DEFAULT and all(study.values(metric).isna().all() for study in found):
+        raise reed_jax.InputError(
+            f"No run has a value of {metric}. Ranks need --monitor mrr, and certificates "
+            "--certify. Runs from release 0.1.0 have no validation or measured-bound columns."
+        )
+
+
+def write_report(folder: str | os.PathLike[str], metric: str | None = None) -> pathlib.Path:
+    """Reports on every run stored in `folder`, and returns the path of the page.
+
+    `metric` is the column that the figures show in place of the generalization error.
+    """
+    metric = metric or metrics.DEFAULT
     store = Store(folder)
     if not store.records():
         raise reed_jax.InputError(
@@ -49,11 +66,14 @@ def write_report(folder: str | os.PathLike[str]) -> pathlib.Path:
     store.check_derived()
     with store.lock("report"):  # whoever draws last has read the most runs
         found = studies(store.write_results())
-        sections = [_section(*each, pictures) for each in zip(found, _slugs(found), strict=True)]
+        _check_metric(metric, found)
+        sections = [
+            _section(*each, pictures, metric) for each in zip(found, _slugs(found), strict=True)
+        ]
         tables = [section.correlations for section in sections]
         table = pd.concat([each for each in tables if len(each)] or tables)
         reed_jax.write_table(table, store.folder / "correlations.csv", overwrite=True)
-        text = page.render(sections, sorted(store.damaged))
+        text = page.render(sections, sorted(store.damaged), metric)
         write_file(target, text.encode(errors="replace"))
     return target
 
@@ -61,11 +81,13 @@ def write_report(folder: str | os.PathLike[str]) -> pathlib.Path:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser(prog="python -m experiments.report", description=__doc__)
     parser.add_argument("folder", metavar="DIR", help="The --out folder of a sweep.")
+    text = f"What the figures show. One of: {', '.join(metrics.LABELS)}."
+    parser.add_argument("--metric", metavar="COLUMN", help=f"{text} Default: {metrics.DEFAULT}.")
     parser.add_argument("--pack", action="store_true", help="Also move the runs into one file.")
 
     def command() -> int:
         args = parser.parse_args(argv)
-        print(f"The report is {write_report(args.folder)}.")
+        print(f"The report is {write_report(args.folder, args.metric)}.")
         if args.pack:
             print(f"The runs are in {Store(args.folder).pack()}.")
         return 0

@@ -3,7 +3,6 @@
 import collections
 import concurrent.futures
 import contextlib
-import dataclasses
 import itertools
 import math
 import os
@@ -12,13 +11,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-import numpy as np
 from jax.experimental import multihost_utils
 
 import reed_jax
 from experiments.grid import Job
 from experiments.progress import Progress
 from experiments.records import make_record
+from experiments.reuse import are_done
 from experiments.store import Store
 
 _MAX_HEIGHT = 32  # runs stacked on one device
@@ -26,23 +25,6 @@ _MAX_HEIGHT = 32  # runs stacked on one device
 
 def _keys(jobs: Sequence[Job]) -> list[str]:
     return [job.key for job in jobs]
-
-
-def _are_done(jobs: Sequence[Job], store: Store) -> np.ndarray:
-    """Which jobs are stored, as the first host sees it."""
-    done = np.array([jax.process_index() == 0 and store.is_done(job.key) for job in jobs])
-    return multihost_utils.broadcast_one_to_all(done) if jax.process_count() > 1 else done
-
-
-def with_native_products(jobs: Sequence[Job], store: Store) -> list[Job]:
-    """Gives the device's own products to each job that takes them and is not stored in float32."""
-    native = reed_jax.paper_config(jobs[0].source, products="native").products
-    chosen = {}
-    for job, done in zip(jobs, _are_done(jobs, store), strict=True):
-        if job.takes_native_products and not done:
-            job = dataclasses.replace(job, config=job.config.replace(products=native))
-        chosen[job.key] = job
-    return list(chosen.values())
 
 
 def _train(jobs: Sequence[Job], devices: Any, progress: Progress) -> list[Any]:
@@ -56,6 +38,11 @@ def _train(jobs: Sequence[Job], devices: Any, progress: Progress) -> list[Any]:
         return reed_jax.train_many(dataset, configs, devices=devices, progress=report)
     except Exception as error:
         return [error] * len(jobs)
+
+
+def _finish(job: Job, outcome: "reed_jax.Model | Exception", store: Store) -> None:
+    model_folder = store.model_folder(job.key) if store.keeps_models else None
+    store.write(job.key, make_record(job, outcome, model_folder))
 
 
 def _stacks(jobs: Sequence[Job], size: Callable[[list[Job]], int]) -> list[list[Job]]:
@@ -78,7 +65,7 @@ def _height(group: list[Job], memory: float) -> int:
     return math.ceil(share / math.ceil(share / most))
 
 
-def _run_locally(stacks: list[list[Job]], store: Store, workers: int, progress: Progress) -> None:
+def _run_locally(stacks: list[list[Job]], store: Store, workers: int, progress: Progress) -> int:
     """Each worker thread keeps to one device. Runs that another process holds come last."""
     free: queue.SimpleQueue[Any] = queue.SimpleQueue()
     for device in itertools.islice(itertools.cycle(jax.local_devices()), workers):
@@ -90,7 +77,7 @@ def _run_locally(stacks: list[list[Job]], store: Store, workers: int, progress: 
             with store.claim(_keys(stack), wait=wait) as keys, jax.default_device(device):
                 if jobs := [job for job in stack if job.key in keys]:
                     for job, outcome in zip(jobs, _train(jobs, [device], progress), strict=True):
-                        store.write(job.key, make_record(job, outcome))
+                        _finish(job, outcome, store)
                         tried.add(job.key)
                     progress.move(_keys(jobs), 1)
         finally:
@@ -105,6 +92,7 @@ def _run_locally(stacks: list[list[Job]], store: Store, workers: int, progress: 
         finally:
             progress.stopped = True
             pool.shutdown(cancel_futures=True)
+    return len(tried)
 
 
 def _run_across_hosts(stacks: list[list[Job]], store: Store, progress: Progress) -> None:
@@ -115,34 +103,21 @@ def _run_across_hosts(stacks: list[list[Job]], store: Store, progress: Progress)
             with store.claim(_keys(stack), wait=True) as keys:
                 for job, outcome in zip(stack, outcomes, strict=True):
                     if job.key in keys:
-                        store.write(job.key, make_record(job, outcome))
+                        _finish(job, outcome, store)
         progress.move(_keys(stack), 1)
         multihost_utils.sync_global_devices("stack written")
 
 
-def join_hosts() -> None:
-    """Starts `jax.distributed`, which finds its place by itself on TPU pods, Slurm and Open MPI."""
-    place = {"num_processes": "JAX_NUM_PROCESSES", "process_id": "JAX_PROCESS_ID"}
-    try:
-        numbers: Any = {k: int(os.environ[name]) for k, name in place.items() if name in os.environ}
-        jax.distributed.initialize(**numbers)
-    except ValueError as error:
-        raise reed_jax.InputError(
-            f"--distributed cannot find the other hosts ({error}). Set JAX_COORDINATOR_ADDRESS, "
-            "JAX_NUM_PROCESSES and JAX_PROCESS_ID."
-        ) from None
-
-
 def run_jobs(
     jobs: Sequence[Job], store: Store, *, workers: int | None = None, stack: int | None = None
-) -> None:
-    """Runs and stores the missing jobs, having checked that each of them can run.
+) -> int:
+    """Checks that each missing job can run, runs and stores them, and returns how many it ran.
 
     `workers` runs go on at once: by default two for each accelerator, or one for each core of a CPU
     up to four, as memory allows. `stack` runs share a device through `vmap`.
     """
     leads = jax.process_index() == 0
-    jobs = list(itertools.compress(jobs, ~_are_done(jobs, store)))
+    jobs = [job for job, done in zip(jobs, are_done(jobs, store), strict=True) if not done]
     costs = {job.key: job.cost for job in jobs}
     memory = max((cost.memory_bytes for cost in costs.values()), default=1)
     workers_on_a_device = math.ceil((workers or 1) / jax.local_device_count())
@@ -150,16 +125,16 @@ def run_jobs(
     if leads:
         store.create()
     if not jobs:
-        return
+        return 0
     progress = Progress({key: cost.seconds + 0.1 for key, cost in costs.items()})
     with contextlib.closing(progress):
         if jax.process_count() > 1:
             stacks = _stacks(jobs, lambda _: (stack or 1) * jax.device_count())
             _run_across_hosts(stacks, store, progress)
-        else:
-            stacks = _stacks(jobs, lambda group: stack or _height(group, memory))
-            workers = workers or _default_workers(memory * max(map(len, stacks)))
-            _run_locally(stacks, store, workers, progress)
+            return len(jobs)
+        stacks = _stacks(jobs, lambda group: stack or _height(group, memory))
+        workers = workers or _default_workers(memory * max(map(len, stacks)))
+        return _run_locally(stacks, store, workers, progress)
 
 
 def _check_room(memory: float, runs: int) -> None:

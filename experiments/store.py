@@ -57,8 +57,10 @@ def _readable(record: Record, path: pathlib.Path) -> Record:
 class Store:
     """Safe against a kill at any moment, and against other processes on the same folder."""
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
+    def __init__(self, folder: str | os.PathLike[str], *, keeps_models: bool = False) -> None:
         self.folder = pathlib.Path(folder)
+        self.keeps_models = keeps_models
+        self._outdated = self.folder / "outdated"
         self._runs = self.folder / "runs"
         self._pack = self.folder / "runs.jsonl.gz"
         self.damaged: set[str] = set()  # the names of the files that were unreadable when last read
@@ -107,16 +109,50 @@ class Store:
         record = read_pack(self._pack).get(key)
         return record and _readable(record, self._pack)
 
+    def model_folder(self, key: str) -> pathlib.Path:
+        return self.folder / "models" / key
+
+    def _status(self, key: str) -> str | None:
+        record = self.read(key)
+        return record["row"]["status"] if record else None
+
     def is_done(self, key: str) -> bool:
         """A run that diverged would diverge again; one that failed is tried again."""
-        record = self.read(key)
-        return record is not None and record["row"]["status"] != "failed"
+        status = self._status(key)
+        if status == "ok" and self.keeps_models:
+            return (self.model_folder(key) / "manifest.json").is_file()
+        return status not in (None, "failed")
 
     def write(self, key: str, record: Record) -> None:
-        """Stores a run whose lock the caller holds."""
+        """Stores a run whose lock the caller holds. A failure never replaces a result."""
+        if record["row"]["status"] == "failed" and self._status(key) == "ok":
+            return
         content = json.dumps({"format_version": FORMAT_VERSION, **record})
         write_file(self._runs / f"{key}.json", content.encode())
         self.write_results()
+
+    def set_aside(self, keys: list[str]) -> pathlib.Path:
+        """Moves runs to a folder that no table reads, and returns that folder."""
+        self.create()
+        with self.lock("results"):
+            for record in self.records():
+                if (key := record["row"]["key"]) in keys:
+                    write_file(self._outdated / f"{key}.json", json.dumps(record).encode())
+            for path, record in self._files().items():
+                if record["row"]["key"] in keys:
+                    path.unlink()
+            packed = read_pack(self._pack)
+            if packed.keys() & keys:
+                write_pack(self._pack, {k: x for k, x in packed.items() if k not in keys})
+        self.write_results()
+        return self._outdated
+
+    def bring_back(self, keys: list[str]) -> None:
+        """Undoes `set_aside`, for those of `keys` that are there."""
+        for path in (self._outdated / f"{key}.json" for key in keys):
+            if path.is_file() and self.read(path.stem) is None:
+                with contextlib.suppress(FileNotFoundError):  # another process was quicker
+                    path.replace(self._runs / path.name)
 
     def records(self) -> list[Record]:
         """Each run once. A copy, such as "KEY (1).json", counts only if KEY.json does not."""

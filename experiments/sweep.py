@@ -8,15 +8,21 @@ import logging
 import pathlib
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import reed_jax
 from experiments.grid import DEFAULT_GRID, DEFAULTS, PRESETS, Grid, Job, expand, read_grids
 from reed_jax import CertifyOptions, Config, ReadOptions, SplitOptions
-from reed_jax.options import CERTIFY_METHODS, Parser, add_flags, given, prepare_jax, run_command
-
-if TYPE_CHECKING:
-    import pandas as pd
+from reed_jax.options import (
+    CERTIFY_METHODS,
+    Parser,
+    add_flags,
+    add_import_flag,
+    given,
+    import_methods,
+    prepare_jax,
+    run_command,
+)
 
 
 def _positive(text: str) -> int:
@@ -41,6 +47,8 @@ def _parser() -> Parser:
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--preset", choices=PRESETS, help="A grid that comes with the package.")
     source.add_argument("--grid", type=pathlib.Path, metavar="TOML", help="A grid of your own.")
+    add_import_flag(parser)
+    add("--keep-models", action="store_true", help="Save each run's model in OUT/models.")
     add("--dry-run", action="store_true", help="List the runs with their time and memory.")
     add("--workers", type=_positive, metavar="N", help="Runs at once. Default: by the hardware.")
     add(
@@ -51,6 +59,7 @@ def _parser() -> Parser:
     )
     add("--distributed", action="store_true", help="Join other hosts through jax.distributed.")
     add("--report", action=argparse.BooleanOptionalAction, default=True, help="Draw the report.")
+    add("--metric", metavar="COLUMN", help="What the figures show, and the table beside the rest.")
     model = parser.add_argument_group(
         "model and training", "Each takes one or more values, and replaces the grid's."
     )
@@ -97,46 +106,48 @@ def _jobs(args: dict[str, Any]) -> list[Job]:
     return list({job.key: job for job in jobs}.values())
 
 
-def _sweep(argv: Sequence[str] | None) -> "pd.DataFrame | None":
+def _sweep(argv: Sequence[str] | None) -> int:
     args = vars(_parser().parse_args(argv))
     prepare_jax()
     logging.getLogger("reed_jax").info("Loading JAX and the data ...")
     # Imported late, so that `--help` is instant.
     import jax
 
-    from experiments import runner, store, studies, summary
+    from experiments import hosts, metrics, own_methods, reuse, runner, store, terminal
 
+    if args["metric"]:
+        metrics.check_name(args["metric"])
     if args["distributed"]:
-        runner.join_hosts()
-    folder = store.Store(args["out"])
-    jobs = runner.with_native_products(_jobs(args), folder)
+        hosts.join_hosts()
+    import_methods(args["modules"])
+    own_methods.forget_traces()
+    folder = store.Store(args["out"], keeps_models=args["keep_models"])
+    jobs = reuse.distinct_jobs(_jobs(args), folder)
     if args["dry_run"]:
-        print(summary.plan_table(jobs, [folder.is_done(job.key) for job in jobs]))
-        return None
-    runner.run_jobs(jobs, folder, workers=args["workers"], stack=args["stack"])
+        print(terminal.plan_table(jobs, reuse.are_done(jobs, folder)))
+        return 0
+    hosts.on_first_host(lambda: reuse.set_aside_outdated(jobs, folder))
+    num_trained = runner.run_jobs(jobs, folder, workers=args["workers"], stack=args["stack"])
     if jax.process_index():
-        return None
-    stored = store.as_table(folder.write_results())
-    table = store.as_table([record for job in jobs if (record := folder.read(job.key))])
-    # Named as in the report, which tells an edited file from its earlier contents.
-    labels = dict(zip(stored["data_fingerprint"], studies.data_labels(stored), strict=True))
-    table["dataset"] = table["data_fingerprint"].map(labels)
-    print(summary.results_table(table), f"\nEvery run is in {folder.folder / 'results.csv'}.")
+        return 0
+
+    records = [record for job in jobs if (record := folder.read(job.key))]
+    table = terminal.named_as_in_report(records, folder.write_results())
+    print(terminal.results_table(table, args["metric"]))
+    print(f"\n{reuse.reuse_note([record['row'] for record in records], num_trained)}")
+    print(f"Every run is in {folder.folder / 'results.csv'}.")
+    if args["keep_models"]:
+        print(f"A run's model is {folder.model_folder('KEY')}, with KEY from its `key` column.")
     if args["report"]:
         from experiments.report import write_report
 
-        print(f"The report is {write_report(folder.folder)}.")
-    return table
+        print(f"The report is {write_report(folder.folder, args['metric'])}.")
+    return 0 if all(folder.is_done(job.key) for job in jobs) else 1
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs the command. The status is 2 for bad input, 1 if a run failed, and otherwise 0."""
-
-    def command() -> int:
-        table = _sweep(argv)
-        return int(table is not None and (table["status"] == "failed").any())
-
-    return run_command(command)
+    return run_command(lambda: _sweep(argv))
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from .data.splits import resplit
 from .errors import DivergedError, InputError
 from .evaluation.generalization import measure
 from .evaluation.ranking import rank
+from .evaluation.validation import measure_validation
 from .io.writing import write_table
 from .judging.certify_split import certify_split
 from .linen import DecoderModule, EncoderModule, ReedModule
@@ -109,6 +110,7 @@ __all__ = [
     "log_simplified_term",
     "measure",
     "measure_factors",
+    "measure_validation",
     "network_for",
     "nnx",
     "normalize_weights",

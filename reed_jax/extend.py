@@ -1,10 +1,10 @@
-"""What a new matrix family, encoder or decoder is built from. See docs/methods.md."""
+"""What a new matrix family, encoder, decoder or aggregator is built from. See docs/methods.md."""
 
 from reed_jax.models.decoders import Distance, FreeForm, TripleRows
 from reed_jax.models.family import Family
 from reed_jax.models.leaves import Leaf
 from reed_jax.models.matrices import Dense, Shared
-from reed_jax.models.methods import register_decoder, register_encoder
+from reed_jax.models.methods import register_aggregator, register_decoder, register_encoder
 from reed_jax.models.norms import Bound
 from reed_jax.models.ramp import Layer
 from reed_jax.models.spaces import Space
@@ -23,6 +23,7 @@ __all__ = [
     "Shared",
     "Space",
     "TripleRows",
+    "register_aggregator",
     "register_decoder",
     "register_encoder",
 ]

@@ -8,6 +8,7 @@ import jraph
 from jax import Array
 
 from reed_jax.bounds.arithmetic import Polynomial
+from reed_jax.errors import InputError
 from reed_jax.models.laying_out import edge_sources
 from reed_jax.models.network import Network
 from reed_jax.models.norms import Bound, capped_bound, row_norms
@@ -33,6 +34,11 @@ def score_bounds(
     is (H, R) after 0, ..., L layers without noise, whose row norms replace looser bounds.
     """
     architecture = network.architecture
+    if architecture.aggregate is not None:
+        raise InputError(
+            "The margin bounds and order terms need each node to take a weighted sum of its "
+            "messages, and this aggregator is another function. Certificates still cover it."
+        )
     act = architecture.activations
     entities, relations = inputs
     senders, types, _, stored = edge_sources(network)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from reed_jax.cli.parser import build_parser
 from reed_jax.options.command import run_command
+from reed_jax.options.importing import import_methods
 from reed_jax.options.startup import prepare_jax
 
 
@@ -14,6 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     def command() -> int:
         arguments = vars(build_parser().parse_args(argv))
         prepare_jax()
+        import_methods(arguments.pop("modules"))
         if arguments["verb"] in ("fit", "certify"):
             logging.getLogger("reed_jax").info("Reading the data, and compiling the model ...")
         from reed_jax.cli import verbs  # late, so that `--help` is instant

@@ -6,6 +6,7 @@ from typing import Any
 from reed_jax.options.command import Parser, add_flags
 from reed_jax.options.config import Config
 from reed_jax.options.data import ReadOptions, SplitOptions
+from reed_jax.options.importing import add_import_flag
 from reed_jax.options.verbs import (
     BASE_HELP,
     CERTIFY_DEFAULTS,
@@ -29,6 +30,7 @@ def _verb(verbs: Any, name: str, summary: str, usage: str, *, reads: bool = True
     )
     parser.allow_abbrev = False
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
+    add_import_flag(parser)
     if reads:
         add_flags(parser.add_argument_group("reading files"), ReadOptions())
     return parser

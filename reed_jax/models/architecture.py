@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from reed_jax.errors import InputError
 from reed_jax.models import activations
 from reed_jax.models.activations import Activations
+from reed_jax.models.aggregators import AggregateFunction, function_of
 from reed_jax.models.decoders import (
     Decoder,
     Distance,
@@ -51,6 +52,7 @@ class Architecture:
     activations: Activations
     decoder: Decoder
     stamp: str | None = None  # with a `stored_leaf`, a hash of the pairs that it has rows for
+    aggregate: AggregateFunction | None = None  # what replaces the sum of a node's messages
 
     def with_stamp(self, stamp: str) -> "Architecture":
         return dataclasses.replace(self, stamp=stamp)
@@ -98,6 +100,11 @@ def resolve(config: Config, *, has_features: bool) -> Config:
             "embedding, or --layers 1 or more."
         )
     aggregator = config.aggregator or method.aggregator
+    if config.layers and config.neighbours and function_of(aggregator):
+        raise InputError(
+            f"--neighbours estimates a sum of messages, and the aggregator {aggregator!r} is "
+            "another function of them. Use --neighbours 0."
+        )
     return config.replace(inputs=inputs, aggregator=aggregator, phi=config.phi or method.phi)
 
 
@@ -181,4 +188,5 @@ def build_architecture(
         layers=tuple(layers),
         activations=Activations(phi, rho, psi, config.entity_floor),
         decoder=_decoder(config.decoder, spaces),
+        aggregate=function_of(config.aggregator) if layers else None,
     )

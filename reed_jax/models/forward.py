@@ -9,6 +9,7 @@ from jax import Array
 
 from reed_jax import ops
 from reed_jax.errors import InputError
+from reed_jax.models.aggregators import through
 from reed_jax.models.architecture import Architecture
 from reed_jax.models.checks import as_triples, check_shape, holds, nan_unless
 from reed_jax.models.decoders import Encoded
@@ -82,6 +83,8 @@ def run_layers(
 ) -> list[Representations]:
     """(H, R) after 0, 1, ..., L layers. Each layer has its own list of edges."""
     outputs: list[Representations] = []
+    if architecture.aggregate is not None:
+        propagate = through(architecture.aggregate)
 
     def keep(rows: Representations) -> None:
         if hook is not None and rows.entities is not None:

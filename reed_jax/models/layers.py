@@ -10,8 +10,8 @@ from jax import Array
 
 from reed_jax import ops
 from reed_jax.models.activations import Activations, Function, as_activation
-from reed_jax.models.aggregators import AggregateFunction, Aggregator, edge_weights
-from reed_jax.models.checks import as_triples, check_shape, check_triples, nan_unless
+from reed_jax.models.aggregators import Aggregator, edge_weights, function_of, through
+from reed_jax.models.checks import as_triples, check_triples, nan_unless
 from reed_jax.models.decoders import Encoded, Semantic, Translational
 from reed_jax.models.graphs import check_graph, edge_relations
 from reed_jax.models.layer_params import (
@@ -25,18 +25,6 @@ from reed_jax.models.layer_params import (
 from reed_jax.models.laying_out import Layout, fits_graph
 from reed_jax.models.leaves import Params
 from reed_jax.models.ramp import Propagate, Representations, apply_ramp
-from reed_jax.ops.plain import Send
-
-
-def _through(aggregate: AggregateFunction) -> Propagate:
-    def propagate(send: Send, edges: ops.EdgeList) -> Array:
-        messages = send(edges.sources).rows()
-        received = aggregate(messages, edges.receivers, edges.num_receivers)
-        shape = (edges.num_receivers, messages.shape[1])
-        check_shape("The aggregator's result", received, shape, "Return one row for each node.")
-        return received
-
-    return propagate
 
 
 def ramp_layer(
@@ -71,8 +59,9 @@ def ramp_layer(
         valid &= fits_graph(layout, graph)
         sources = layout
 
-    propagate: Propagate = _through(aggregator) if callable(aggregator) else ops.propagate
-    weights = edge_weights("sum" if callable(aggregator) else aggregator, graph, num_nodes)
+    function = function_of(aggregator)
+    propagate: Propagate = ops.propagate if function is None else through(function)
+    weights = edge_weights("sum" if function else aggregator, graph, num_nodes)
     edges = ops.EdgeList(sources, jnp.asarray(graph.receivers), jnp.asarray(weights), num_nodes)
     inputs = Representations(jnp.asarray(graph.nodes), jnp.asarray(relations))
     activations = Activations(as_activation(phi), as_activation(rho), as_activation(psi))

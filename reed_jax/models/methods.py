@@ -6,11 +6,17 @@ from collections.abc import Callable
 
 from reed_jax.errors import InputError
 from reed_jax.models import matrices, structured
+from reed_jax.models.aggregators import (
+    OWN_AGGREGATORS,
+    AggregateFunction,
+    OwnAggregator,
+    WeightFunction,
+)
 from reed_jax.models.decoders import Distance, FreeForm
 from reed_jax.models.family import Family
 from reed_jax.models.ramp import Layer
 from reed_jax.models.spaces import Space, protocol_deviation
-from reed_jax.options.config import DECODER_NAMES, ENCODER_NAMES
+from reed_jax.options.config import AGGREGATORS, DECODER_NAMES, ENCODER_NAMES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -191,3 +197,21 @@ def register_decoder(name: str, side: Callable[[Space], Distance | Family | Free
     """
     _claim(name, DECODER_NAMES)
     DECODERS[name] = DecoderMethod(side)
+
+
+def register_aggregator(
+    name: str, *, weights: WeightFunction | None = None, function: AggregateFunction | None = None
+) -> None:
+    """Makes `aggregator=name` combine a node's messages in one of two ways.
+
+    `weights(graph, num_nodes)` gives each edge a fixed weight, and a node sums its weighted
+    messages. The graph has `senders`, `receivers`, and relation ids as its `edges`, with inverse
+    edges and self-loops. The margin bounds cover such an aggregator.
+
+    `function(messages, receivers, num_nodes)` returns a row for each node, as `jraph.segment_max`
+    does. The margin bounds, order terms, neighbour sampling and sharding refuse it.
+    """
+    if (weights is None) == (function is None):
+        raise InputError(f"Give the aggregator {name!r} either `weights` or `function`.")
+    _claim(name, AGGREGATORS)
+    OWN_AGGREGATORS[name] = OwnAggregator(weights, function)

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from reed_jax.errors import InputError
-from reed_jax.models.aggregators import edge_weights
+from reed_jax.models.aggregators import edge_weights, function_of
 from reed_jax.models.architecture import Architecture, Sizes, build_architecture, resolve
 from reed_jax.models.checks import check_shape, check_triples
 from reed_jax.models.graphs import Edges, add_inverses_and_self_loops, triples_to_graph
@@ -82,7 +82,13 @@ def build_network(
     facts = np.asarray(facts) if config.layers else np.zeros((0, 3), np.int32)
     check_triples(facts, num_entities, num_relations)
     self_loops = config.layers > 0 and ENCODERS[config.encoder].self_loops
-    names = layer_aggregators or [str(config.aggregator)]
+    if layer_aggregators and function_of(config.aggregator):
+        raise InputError(
+            f"The aggregator {config.aggregator!r} is a function, so all layers use it."
+        )
+    names = layer_aggregators or [
+        "sum" if function_of(config.aggregator) else str(config.aggregator)
+    ]
     graph = _message_graph(facts, num_entities, num_relations, self_loops, names)
 
     if config.inputs != "features":

@@ -10,7 +10,7 @@ from jax import Array
 
 from reed_jax.errors import InputError
 from reed_jax.models.activations import Activations, Function, as_activation, provable_activation
-from reed_jax.models.aggregators import Aggregator, edge_weights
+from reed_jax.models.aggregators import Aggregator, edge_weights, function_of
 from reed_jax.models.architecture import Architecture, input_table
 from reed_jax.models.checks import check_shape
 from reed_jax.models.decoders import Decoder
@@ -27,7 +27,7 @@ def _weighted(graph: jraph.GraphsTuple, aggregator: Any, num_layers: int) -> jra
     each = aggregator if isinstance(aggregator, list | tuple) else [aggregator]
     if len(each) not in (1, max(1, num_layers)):
         raise InputError(f"Give one aggregator, or one for each of the {num_layers} layers.")
-    if any(map(callable, each)):
+    if any(map(function_of, each)):
         raise InputError(
             "No bound is proved for an aggregator that is a function. The proof needs each node to "
             "take a weighted sum of its messages, with weights that no parameter changes; max and "

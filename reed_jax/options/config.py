@@ -5,13 +5,18 @@ import dataclasses
 from reed_jax.errors import InputError
 from reed_jax.options.declare import Options, option
 
-# `register_encoder` and `register_decoder` add to these.
+# `register_encoder`, `register_decoder` and `register_aggregator` add to these three.
 ENCODER_NAMES = ["ramp", "r-gcn", "wgcn", "compgcn-sub", "compgcn-mult", "compgcn-corr"]
 DECODER_NAMES = [
     *("td", "transe", "transh", "transr", "rotate", "pairre"),
     *("sm", "rescal", "distmult", "hole", "complex", "analogy", "simple", "quate"),
 ]
-AGGREGATORS = ("sum", "mean", "relation-mean", "symmetric")
+AGGREGATORS = ["sum", "mean", "relation-mean", "symmetric"]
+_BUILT_IN = {
+    "encoder": (*ENCODER_NAMES,),
+    "decoder": (*DECODER_NAMES,),
+    "aggregator": (None, *AGGREGATORS),
+}
 LAYOUTS = ("auto", "buckets", "tiles", "plain")
 ACTIVATIONS = ("identity", "relu", "leaky-relu", "tanh", "elu")
 
@@ -169,6 +174,12 @@ class Config(Options):
             ),
         }
         return next((reason for reason, applies in reasons.items() if applies), None)
+
+    @property
+    def own_methods(self) -> tuple[str, ...]:
+        """The encoder, decoder and aggregator in use that were registered from outside."""
+        used = _BUILT_IN if self.layers else ("decoder",)
+        return tuple(getattr(self, k) for k in used if getattr(self, k) not in _BUILT_IN[k])
 
     @property
     def contrasts(self) -> bool:

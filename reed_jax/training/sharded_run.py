@@ -46,6 +46,8 @@ class ShardedRun(Run):
         self.num_devices = len(devices)
         if config.bound_penalty:
             raise InputError("The bound penalty needs the whole graph. Train on one device.")
+        if untrained.network.architecture.aggregate is not None:
+            raise InputError("This aggregator needs all of a node's messages. Train on one device.")
         if config.dim % len(devices):
             raise InputError(
                 f"Sharding gives each of {len(devices)} devices an equal slice of the width, which "

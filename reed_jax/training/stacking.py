@@ -12,6 +12,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from reed_jax.errors import DivergedError, InputError
+from reed_jax.models.aggregators import function_of
 from reed_jax.models.model import Model
 from reed_jax.options.config import Config
 from reed_jax.records import Dataset
@@ -32,6 +33,7 @@ def stack_key(config: Config) -> Hashable:
     fixed = {
         k: v for k, v in config.as_dict().items() if k not in (*TracedOptions._fields, "aggregator")
     }
+    fixed["aggregator"] = function_of(config.aggregator)  # edge weights may differ
     return (*fixed.items(), StaticOptions.of(config), config.bound_penalty > 0)
 
 

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 import reed_jax
-from experiments.runner import join_hosts
+from experiments.hosts import join_hosts
 from reed_jax import Config, cli
 from reed_jax.training.train import start_run
 from tests import small

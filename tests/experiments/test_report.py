@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from experiments import drawing, figures, report, store, summary
+from experiments import bound_figures, drawing, figures, report, store, terminal
 from experiments.studies import studies
 from tests.experiments.sweeps import folder_of, record, unfinished
 
@@ -132,16 +132,62 @@ def test_a_training_curve_has_numbers_on_its_axes(losses):
 
 def test_the_ladder_has_a_certificate_only_where_a_run_does():
     runs = [record(norm=1), record(norm=2, certified_unseen_error=0.3, log10_tight_bound=4)]
-    logs, rates = figures.ladder(studies(runs)[0]).axes
-    rungs = {line.get_label(): line.get_xdata() for line in [*logs.lines, *rates.lines]}
-    assert [label.get_text() for label in logs.get_yticklabels()] == ["s=1", "s=2"]
+    axes = bound_figures.ladder(studies(runs)[0]).axes
+    rungs = {line.get_label(): line.get_xdata() for each in axes for line in each.lines}
+    assert [label.get_text() for label in axes[0].get_yticklabels()] == ["s=1", "s=2"]
     np.testing.assert_array_equal(rungs["certificate"], [np.nan, 0.3])
     assert rungs["tightened bound"][1] == 4
     assert "certified model's unseen error" not in rungs
 
 
+def test_the_ladder_shows_the_measured_bound_beside_a_memorisers():
+    measured = {"log10_measured_bound": -1, "memoriser_bound": 0.2}
+    runs = [record(norm=s, measured_unseen_bound=x, **measured) for s, x in [(1, 0.5), (2, 1)]]
+    unseen, everything, _ = bound_figures.ladder(studies(runs)[0]).axes
+    rungs = {line.get_label(): line.get_xdata()[0] for line in everything.lines}
+    assert rungs == {"expected loss": 0, "bound of a memoriser": 0.2, "measured bound": 0.1}
+    np.testing.assert_array_equal(unseen.lines[-1].get_xdata(), [0.5, np.nan])
+
+
+@pytest.mark.parametrize("draw", report._FIGURES)
+def test_values_grow_from_left_to_right(draw):
+    assert not any(axes.xaxis_inverted() for axes in draw(studies(_grid())[0]).axes)
+
+
+def test_effects_are_drawn_on_one_scale():
+    errors = {(1, 2): 0.01, (2, 2): 0.011, (1, 3): 0.5}
+    runs = [record(layers=n, norm=s, generalization_error=x) for (n, s), x in errors.items()]
+    depth, norm = figures.factors(studies(runs)[0]).axes
+    assert depth.get_ylim() == norm.get_ylim()
+    assert depth.get_ylim()[1] > 0.5
+
+
+@pytest.mark.parametrize("norms", [2, 12])
+def test_every_point_among_the_bounds_can_be_looked_up(norms):
+    grid = itertools.product(["sm", "td"], range(1, norms + 1))
+    runs = [record(decoder=d, norm=s, generalization_error=s + (d == "td") / 2) for d, s in grid]
+    figure = bound_figures.bounds(studies(runs)[0])
+    marks = {x.get_label(): x for x in figure.axes[0].lines if not x.get_label().startswith("_")}
+    assert [text.get_text() for text in figure.legends[0].texts] == list(marks)
+    assert len({(x.get_color(), x.get_marker()) for x in marks.values()}) == len(runs)
+    assert marks["td, s=2"].get_ydata() == [2.5]
+
+
+def test_figures_show_another_metric_under_names_of_their_own(tmp_path, undrawn, capsys):
+    runs = [record(norm=s, validation_error=s / 10) for s in (1, 2)]
+    (axes,) = figures.factors(studies(runs)[0], "validation_error").axes
+    np.testing.assert_allclose(axes.containers[0][0].get_ydata().astype(float), [0.1, 0.2])
+    folder = str(folder_of(runs, tmp_path))
+    assert report.main([folder, "--metric", "validation_error"]) == 0
+    assert {"tiny-csv-factors-validation_error", "tiny-csv-ladder"} <= set(undrawn)
+    assert "Each factor's effect on validation error" in Page(tmp_path / "report.html").texts
+    for metric, words in [("test_mrr", "--monitor mrr"), ("test_acc", "mean 'test_accuracy'")]:
+        assert report.main([folder, "--metric", metric]) == 2
+        assert words in capsys.readouterr().err
+
+
 def test_the_breakdown_adds_up_to_each_gap_term():
-    row, axes = record()["row"], figures.breakdown(studies([record()])[0]).axes
+    row, axes = record()["row"], bound_figures.breakdown(studies([record()])[0]).axes
     for each, name in zip(axes, ["margin", "tight"], strict=True):
         gap = np.log10(10 ** row[f"log10_{name}_bound"] - row["empirical_loss"])
         assert sum(bar.get_width() for bar in each.patches) == pytest.approx(gap)
@@ -217,7 +263,7 @@ def test_the_commoner_labels_error_is_that_of_real_runs(tmp_path, monkeypatch, e
     monkeypatch.setattr(report, "_FIGURES", [])
     records = [record(seed=i, majority_error=x) for i, x in enumerate(errors)]
     page = "".join(Page(report.write_report(folder_of(records, tmp_path))).texts)
-    for text in (page, summary.results_table(store.as_table(records))):
+    for text in (page, terminal.results_table(store.as_table(records))):
         assert f"errs on {words} of the unseen triples" in text
 
 

@@ -9,7 +9,7 @@ import jax
 import pytest
 
 import reed_jax
-from experiments import runner
+from experiments import reuse, runner
 from experiments.grid import expand
 from experiments.progress import Pace
 from reed_jax import backends
@@ -45,7 +45,7 @@ def test_native_products_serve_only_new_runs_of_the_papers_protocol(monkeypatch)
     ]
     jobs = expand([{**grid, "seeds": [0]} for grid in grids], small.dataset(), [None])
     store = types.SimpleNamespace(is_done=lambda key: key == jobs[1].key)
-    chosen = runner.with_native_products(jobs, store)
+    chosen = reuse.with_native_products(jobs, store)
     assert [job.description["products"] for job in chosen] == ["bfloat16", *["float32"] * 3]
     assert chosen[1].key == jobs[1].key and chosen[0].key != jobs[0].key
 

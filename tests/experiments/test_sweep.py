@@ -1,5 +1,6 @@
 """The sweep's rows, and what it does with bad input and bad runs."""
 
+import itertools
 import json
 import pathlib
 import re
@@ -11,7 +12,7 @@ import pytest
 
 import reed_jax
 from experiments import sweep
-from tests.experiments.sweeps import arguments, run
+from tests.experiments.sweeps import arguments, run, write_graph
 
 MANUAL = pathlib.Path(__file__).parents[2] / "docs" / "sweeps.md"
 
@@ -216,8 +217,43 @@ def test_a_dry_run_lists_what_is_stored_and_what_is_left(graph, tmp_path, capsys
     run(graph, tmp_path)
     capsys.readouterr()
     assert sweep.main(arguments(graph, tmp_path, "--dry-run", "--seeds", 0, 1, "--epochs", 30)) == 0
-    heading, first, second, _, total = capsys.readouterr().out.splitlines()
+    _, table, total = capsys.readouterr().out.split("\n\n")
+    heading, first, second = table.splitlines()
     assert heading.split()[-4:] == ["seed", "seconds", "memory_gb", "state"]
     assert (first.split()[-1], second.split()[-1]) == ("stored", "run")
     assert total.startswith("1 of 2 runs are to run")
     assert len(trained) == len(pd.read_csv(tmp_path / "results.csv")) == 1
+
+
+def test_validation_columns_read_no_test_triple(graph, tmp_path):
+    options = ("--epochs", 8, "--monitor", "mrr", "--keep-models")
+    first = run(graph, tmp_path / "first", *options)
+    flipped = run(write_graph(tmp_path / "flipped.csv", flipped=1), tmp_path / "flipped", *options)
+    assert first["test_accuracy"][0] != flipped["test_accuracy"][0]
+    pd.testing.assert_frame_equal(*(x.filter(like="validation_") for x in (first, flipped)))
+
+    fitted = reed_jax.load_model(tmp_path / "first" / "models" / first["key"][0])
+    model, data = fitted.model, fitted.dataset
+    for column, part in [("validation_error", data.valid), ("training_error", data.train)]:
+        wrong = (model.margins(part.triples) > 0) != part.labels
+        assert 0 < wrong.mean() == pytest.approx(first[column][0])
+    known, ranks = {*map(tuple, data.train.positives), *map(tuple, data.valid.positives)}, []
+    for fact, end in itertools.product(data.valid.positives, (0, 2)):
+        every = np.where(np.arange(3) == end, np.arange(8)[:, None], fact)
+        margins = model.margins(every)
+        is_rival = [tuple(triple) not in known for triple in every]
+        ranks.append(1 + np.sum(is_rival & (margins > margins[fact[end]])))
+    assert first["validation_mrr"][0] == pytest.approx(np.mean(1 / np.array(ranks)))
+
+
+def test_a_run_is_trained_again_only_for_a_model_that_it_lacks(graph, tmp_path, trained, capsys):
+    for options in [(), ("--keep-models",), ("--keep-models",), ()]:
+        run(graph, tmp_path, *options)
+    assert len(trained) == 2
+    assert re.findall(r"Reused (\d) of 1", capsys.readouterr().out) == ["0", "0", "1", "1"]
+
+
+def test_a_failure_to_keep_a_model_costs_no_stored_result(graph, tmp_path):
+    before = run(graph, tmp_path)
+    (tmp_path / "models").write_text("mine")
+    pd.testing.assert_frame_equal(run(graph, tmp_path, "--keep-models", status=1), before)

@@ -9,7 +9,7 @@ import pytest
 
 import reed_jax
 from reed_jax import extend
-from reed_jax.models import methods
+from reed_jax.models import aggregators, methods
 from reed_jax.options import config
 from tests.models.generic import check_decoder, check_encoder, diffusion
 from tests.models.problems import TRIPLES, close, network_of, outputs, weights_of
@@ -21,13 +21,15 @@ PAGE = Path(__file__).parents[2] / "docs" / "methods.md"
 def example():
     """Runs the page's Python, and unregisters its methods afterwards."""
     tables = {"encoder": methods.ENCODERS, "decoder": methods.DECODERS}
+    tables["aggregator"] = aggregators.OWN_AGGREGATORS
+    lists = (config.ENCODER_NAMES, config.DECODER_NAMES, config.AGGREGATORS)
     before, names = {kind: set(table) for kind, table in tables.items()}, {}
     try:
         for block in re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL):
             exec(block, names)
         yield names
     finally:
-        for kind, known in (("encoder", config.ENCODER_NAMES), ("decoder", config.DECODER_NAMES)):
+        for kind, known in zip(tables, lists, strict=True):
             for name in tables[kind].keys() - before[kind]:
                 del tables[kind][name]
                 known.remove(name)
