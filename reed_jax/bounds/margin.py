@@ -35,6 +35,8 @@ class Breakdown(NamedTuple):
 
 
 class MarginBound(NamedTuple):
+    """A margin bound's parts. The bound itself is the empirical loss plus exp(`log_gap`)."""
+
     log_gap: Array  # ln of the square-root term; the grid is paid for
     log_kl: Array  # ln KL(Q || P), before the grid
     log_sigma: Array  # ln of the largest admissible noise deviation

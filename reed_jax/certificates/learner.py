@@ -21,6 +21,8 @@ from reed_jax.records import Labelled
 
 
 class Classifier(Protocol):
+    """A trained model, as a certificate sees it."""
+
     def margins(self, triples: np.ndarray) -> np.ndarray:
         """float64 [n]: above 0 says true, below 0 false. Both 0 and NaN count as errors."""
 
@@ -40,6 +42,8 @@ class PriorFamily(NamedTuple):
 
 
 class Posterior(NamedTuple):
+    """The law that pac-bayes draws its model from, and the prior that it is measured against."""
+
     prior: int  # index into `PriorFamily.priors`
     gaussian: Gaussian
 

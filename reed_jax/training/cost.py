@@ -23,6 +23,8 @@ _BYTES_PER_SECOND = 12e9
 
 
 class Cost(NamedTuple):
+    """The estimated memory and time of training one model, from `check_job`."""
+
     memory_bytes: float  # the peak of the whole process
     seconds: float  # of all the epochs on two CPU cores, within a factor of about two
 

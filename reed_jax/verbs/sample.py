@@ -35,6 +35,8 @@ _SEED_BITS = 52  # every reader of JSON keeps such a number exact
 
 
 class Sample(NamedTuple):
+    """What `sample` returns: the rows to label, and the record of their draw."""
+
     sheet: (
         pd.DataFrame
     )  # head, relation, tail, a blank label and the other columns, in random order
