@@ -1,0 +1,78 @@
+site_name: reed_jax
+site_description: Knowledge graph models in JAX, with guarantees on their errors
+use_directory_urls: false # so that site/index.html also opens from a disk
+hooks: [scripts/site_pages.py]
+watch: [README.md, CONTRIBUTING.md, reed_jax]
+
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      slugify: !!python/object/apply:pymdownx.slugs.slugify { kwds: { case: lower } }
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            docstring_style: null
+            filters: ["!^_"]
+            heading_level: 2
+            members_order: source
+            separate_signature: true
+            show_if_no_docstring: true
+            show_root_full_path: false
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+
+# index.md, contributing.md and reference/ are made by scripts/site_pages.py.
+nav:
+  - Start: index.md
+  - Terms: terms.md
+  - For researchers:
+      - Your own models: own-models.md
+      - Methods: methods.md
+      - Sweeps: sweeps.md
+      - Reading a bound: bounds.md
+      - The paper's study: study.md
+  - For curators:
+      - Your own graph: your-graph.md
+      - Data files: files.md
+      - Accuracy: accuracy.md
+  - Proofs:
+      - The margin bound: margin-bound.md
+      - The certificates: certificates-proofs.md
+  - Running it:
+      - Performance: performance.md
+      - GPUs and TPUs: accelerators.md
+      - Saved models: saved-models.md
+      - Upgrading: upgrading.md
+  - API:
+      - By task: api.md
+      - Options: reference/option-tables.md
+      - reed_jax: reference/reed_jax.md
+      - reed_jax.linen: reference/reed_jax.linen.md
+      - reed_jax.nnx: reference/reed_jax.nnx.md
+      - reed_jax.extend: reference/reed_jax.extend.md
+      - reed_jax.bounds: reference/reed_jax.bounds.md
+      - reed_jax.certificates: reference/reed_jax.certificates.md
+      - reed_jax.options: reference/reed_jax.options.md
+      - reed_jax.io: reference/reed_jax.io.md
+  - Development:
+      - Contributing: contributing.md
+      - Architecture: architecture.md
