@@ -7,6 +7,7 @@ from .bounds.order import log_order_term, log_simplified_term
 from .bounds.tight import tight_bound
 from .certificates.protocol import certify_pool
 from .certificates.records import Acceptance, Certificate, CertifiedModel
+from .certificates.true_share import TrueShare
 from .data.datasets import load_dataset
 from .data.inspection import inspect
 from .data.known_datasets import KNOWN_NAMES, known_name
@@ -77,6 +78,7 @@ __all__ = [
     "Sample",
     "SplitOptions",
     "TDParams",
+    "TrueShare",
     "Vocabulary",
     "Weights",
     "__version__",

@@ -9,12 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
+from reed_jax.certificates.true_share import expected_margin
 from reed_jax.data.triple_sets import name_rows
 from reed_jax.errors import InputError
 from reed_jax.io.atomic import write_file
 from reed_jax.io.ownership import as_path
 from reed_jax.io.triple_table import compacted
 from reed_jax.io.versioned import header, json_bytes, read_versioned
+from reed_jax.options.certificate import CertifyOptions
 from reed_jax.options.data import ReadOptions
 from reed_jax.records import Labelled, Vocabulary, first_rows
 
@@ -66,6 +68,10 @@ class Draw:
     reading: ReadOptions  # how the candidates were read
     graph_sha256: str | None = None  # of the known facts, if `sample` was given them
     path: Path | None = dataclasses.field(default=None, compare=False)
+
+    def margin(self, share: float = 0.5, delta: float = CertifyOptions.delta) -> float:
+        """Half the width that `true_share` will have, if `share` of the sample is true."""
+        return expected_margin(share, len(self.rows), self.pool_size, delta)
 
     def as_bytes(self) -> bytes:
         """The record's file."""

@@ -48,14 +48,24 @@ class _Files(NamedTuple):
     labelled: Labelled
     blank: np.ndarray
     drawn: np.ndarray
+    disputed: np.ndarray  # labelled both ways on the sheet, and dropped from it
+    repeats: tuple[int, int]  # rows that repeat another: on the sheet, and among the candidates
 
     def some(self, triples: np.ndarray) -> str:
         return f"{len(triples):,}, such as {name_rows(self.names, triples[:1])[0]}"
 
 
+class Sheet(NamedTuple):
+    """The labelled sample."""
+
+    rows: TripleTable  # as they were read
+    merged: TripleTable  # each triple once, less any that `--conflicts drop` removed
+
+
 def _files(
-    sheet: TripleTable, candidates: TripleTable, graph: TripleTable | None, draw: Draw | None
+    both: Sheet, candidates: TripleTable, graph: TripleTable | None, draw: Draw | None
 ) -> _Files:
+    sheet = both.merged
     rows = draw.rows if draw else ()
     drawn = Vocabulary(tuple(n for row in rows for n in row[::2]), tuple(row[1] for row in rows))
     tables = [table for table in (sheet, candidates, graph) if table is not None]
@@ -63,13 +73,17 @@ def _files(
     ids, blank = candidates.ids(names), sheet.labels == UNLABELLED
     marked = Labelled(sheet.ids(names), sheet.labels == TRUE)
     facts = Labelled.empty() if graph is None else Labelled(graph.ids(names), graph.labels == TRUE)
+    distinct, written = ids[np.sort(first_rows(ids))], both.rows.ids(names)
+    written = written[first_rows(written)]
     return _Files(
         names,
-        candidates=ids[np.sort(first_rows(ids))],
+        candidates=distinct,
         graph=facts.take(first_rows(facts.triples)),
         labelled=marked.take(~blank),
         blank=marked.triples[blank],
         drawn=ids_of(rows, names),
+        disputed=written[~among(written, marked.triples)],
+        repeats=(len(both.rows) - len(written), len(ids) - len(distinct)),
     )
 
 
@@ -97,10 +111,21 @@ def _recorded_pool(files: _Files, draw: Draw) -> tuple[np.ndarray, list[str]]:
     ]
 
 
+def _disputes(files: _Files, triples: np.ndarray) -> list[str]:
+    if not len(triples):
+        return []
+    return [
+        f"--conflicts drop removed triples from the sample: {files.some(triples)}. The disputed "
+        "ones are the hard ones, so settle each, or give --conflicts false."
+    ]
+
+
 def _gaps(files: _Files) -> list[str]:
     """Objections to the drawn rows that have no label."""
     lacking = files.drawn[~among(files.drawn, files.labelled.triples)]
-    blank, objections = among(lacking, files.blank), []
+    disputed = among(lacking, files.disputed)
+    objections, lacking = _disputes(files, lacking[disputed]), lacking[~disputed]
+    blank = among(lacking, files.blank)
     if blank.any():
         objections.append(
             f"Drawn rows have no label: {files.some(lacking[blank])}. Skipping the hard ones "
@@ -125,7 +150,7 @@ def _doubts(files: _Files) -> list[str]:
 
     The candidates' file may hold all of the sample or none of it.
     """
-    doubts, triples = [], files.labelled.triples
+    doubts, triples = _disputes(files, files.disputed), files.labelled.triples
     if len(files.blank):
         doubts.append(f"Rows have no label: {files.some(files.blank)}. Label every row.")
     outside = ~among(triples, files.candidates)
@@ -133,6 +158,14 @@ def _doubts(files: _Files) -> list[str]:
         doubts.append(
             f"Labelled rows are not among the candidates: {files.some(triples[outside])}. "
             "Correct their names, or give the candidates that they were drawn from."
+        )
+    # Where the sample was cut out of the candidates, its own repeats may be all that shows.
+    on_sheet, in_candidates = files.repeats
+    if repeats := in_candidates + (on_sheet if outside.all() else 0):
+        doubts.append(
+            f"{repeats:,} rows repeat another, so a uniform sample of rows favours the repeated "
+            "triples. Draw with `reed sample`; or, if you drew from the distinct triples, give "
+            "files that hold each once."
         )
     return doubts
 
@@ -161,13 +194,13 @@ def _later_facts(
 
 
 def gather_evidence(
-    sheet: TripleTable,
+    sheet: Sheet,
     candidates: TripleTable,
     graph: TripleTable | None,
     draw: Draw | None,
     attested: bool,
 ) -> Evidence:
-    """`sheet` and `graph` hold distinct triples. A record outweighs the user's word."""
+    """`graph` holds distinct triples. A record outweighs the user's word."""
     files = _files(sheet, candidates, graph, draw)
     labelled, inside = files.labelled, files.candidates
     if draw is None:
@@ -187,7 +220,7 @@ def gather_evidence(
     facts = files.graph._replace(triples=ids[len(pool) :])
     counts = {
         "candidates": len(pool),
-        "duplicates": len(candidates) - len(files.candidates),
+        "duplicates": files.repeats[1],
         "labelled": labelled.size,
         "unlabelled": len(unlabelled),
         "labels_not_drawn": files.labelled.size - labelled.size,

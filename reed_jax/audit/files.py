@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from reed_jax.audit.draws import Draw, find_draw
-from reed_jax.audit.evidence import Evidence, gather_evidence
+from reed_jax.audit.evidence import Evidence, Sheet, gather_evidence
 from reed_jax.data.merging import distinct
 from reed_jax.data.sources import read_source
 from reed_jax.data.triple_sets import (
@@ -19,15 +21,23 @@ from reed_jax.data.triple_sets import (
 )
 from reed_jax.errors import InputError
 from reed_jax.io.ownership import PathLike, as_path
-from reed_jax.io.triple_table import UNLABELLED, TripleTable
+from reed_jax.io.triple_table import UNLABELLED, TripleTable, table_of
 from reed_jax.options.data import ReadOptions
 from reed_jax.options.verbs import AuditOptions
+from reed_jax.records import Dataset, Vocabulary, among
 
 _LOG = logging.getLogger("reed_jax")
 
 
 def _path(source: Any) -> Path | None:
     return as_path(source) if isinstance(source, str | os.PathLike) else None
+
+
+def generated_among(source: Any, triples: np.ndarray, vocabulary: Vocabulary) -> int:
+    """How many of `triples` are negatives that were sampled for `source`, if it is a `Dataset`."""
+    if not isinstance(source, Dataset):
+        return 0
+    return int(among(triples, table_of(source).take(source.generated).ids(vocabulary)).sum())
 
 
 class AuditReader:
@@ -51,7 +61,7 @@ class AuditReader:
                 "with --options-for."
             ) from error
 
-    def _sheet(self, source: Any) -> TripleTable:
+    def _sheet_rows(self, source: Any) -> TripleTable:
         options = self._options("labelled")
         try:
             table = self._read(read_source, source, "labelled")
@@ -62,7 +72,11 @@ class AuditReader:
             except InputError:
                 raise error from None
             _LOG.info("The reading options do not fit the labelled sheet, which needs none.")
-        table = distinct(table, options.conflicts, "first").table
+        return table
+
+    def _sheet(self, source: Any) -> Sheet:
+        rows = self._sheet_rows(source)
+        table = distinct(rows, self._options("labelled").conflicts, "first").table
         count = int((table.labels != UNLABELLED).sum())
         roles = table.readings[0].how.get("columns", {})
         if "negated" in roles and "label" not in roles:  # what the source claims is nobody's label
@@ -72,7 +86,20 @@ class AuditReader:
                 f"{table.readings[0].source} has {count} labelled rows. Put true or false beside "
                 "each triple, in a column named label, and save the file."
             )
-        return table
+        return Sheet(rows, table)
+
+    def round_sheet(self, source: Any) -> TripleTable:
+        """A sheet of `reed audit`, whose layout is our own. Nothing is merged."""
+        options = self._options("labelled")
+        if self._asked.options_for != "labelled":
+            options = ReadOptions(label_words=options.label_words)
+        return read_source(source, options)
+
+    def candidates_and_graph(
+        self, candidates: Any, graph: Any
+    ) -> tuple[TripleTable, TripleTable | None]:
+        table = self._read(read_ignoring_labels, candidates, "candidates")
+        return table, None if graph is None else apart_from(self._graph(graph), table)
 
     def _candidates(self, source: Any, draw: Draw | None) -> Iterator[TripleTable]:
         """As `sample` read them; then by today's options, in case they need another reading."""
@@ -112,7 +139,7 @@ class AuditReader:
         """The evidence, the record of the draw if one is found, and the candidates as read."""
         sheet = self._sheet(labelled)
         if draw is None:
-            rows = name_rows(sheet.vocabulary, sheet.triples)
+            rows = name_rows(sheet.merged.vocabulary, sheet.merged.triples)
             draw = find_draw(rows, _path(labelled), _path(candidates))
         elif not isinstance(draw, Draw):
             draw = Draw.read(as_path(draw))
@@ -121,7 +148,7 @@ class AuditReader:
         facts = None if graph is None else self._graph(graph)
         results = []
         for pool in self._candidates(candidates, draw):
-            self._check_labels(sheet, pool)
+            self._check_labels(sheet.merged, pool)
             known = None if facts is None else apart_from(facts, pool)
             evidence = gather_evidence(sheet, pool, known, draw, self._asked.attest_uniform)
             if not evidence.caveats:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from reed_jax.audit.draws import Draw
 from reed_jax.certificates.records import Acceptance, Certificate
+from reed_jax.certificates.true_share import TrueShare
 from reed_jax.errors import InputError
 from reed_jax.io.atomic import staged_folder
 from reed_jax.io.ownership import PathLike, as_path
@@ -23,6 +24,7 @@ from reed_jax.saving.models import MODEL_FILES, Fitted, save_model
 FORMAT_VERSION = 1
 _ACCEPTED = {True: "accepted", False: "accepted-not-certified"}
 _CERTIFICATE = "certificate.json"
+_PRECISIONS = "precisions.csv"
 _NOTES = {
     "duplicates": "Merged {:,} rows that repeat another candidate.",
     "labels_not_drawn": "Ignored {:,} labelled rows that were not drawn. Those that are candidates "
@@ -41,7 +43,7 @@ def audit_outputs(out: PathLike, format: str) -> list[str]:
         formats.append(AuditOptions(format=earlier.get("accepted_format", "csv")).format)
     accepted = [f"{name}.{each}" for each in dict.fromkeys(formats) for name in _ACCEPTED.values()]
     model = [f"model/{name}" for name in MODEL_FILES]
-    return [*model, "verdicts.csv", *accepted, "certificate.txt", _CERTIFICATE]
+    return [*model, "verdicts.csv", *accepted, _PRECISIONS, "certificate.txt", _CERTIFICATE]
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +57,11 @@ class Audit:
     draw: Draw | None
     counts: dict[str, int]
     inputs: tuple[Path, ...] = ()  # the files that it was made from, which `save` never replaces
+    # How much of the pool is true. None unless the audit is a guarantee.
+    true_share: TrueShare | None = None
+    # The rows of `verdicts` that are in some certified set, and the highest precision of such a
+    # set. Those that reach a target are its accepted set. None unless the audit is a guarantee.
+    precisions: pd.DataFrame | None = None
 
     @property
     def is_guarantee(self) -> bool:
@@ -85,7 +92,7 @@ class Audit:
             f"{counts['labelled']:,} of {counts['candidates']:,} candidates are labelled, and "
             f"{counts['known_facts']:,} other triples were known beforehand."
         )
-        claims = [claim.explain() for claim in (self.certificate, self.acceptance) if claim]
+        claims = [x.explain() for x in (self.certificate, self.acceptance, self.true_share) if x]
         return "\n\n".join(["\n".join([opening, *self.notes]), *claims])
 
     def as_dict(self) -> dict[str, Any]:
@@ -95,6 +102,7 @@ class Audit:
             "is_guarantee": self.is_guarantee,
             "certified_unseen_error": self.certified_unseen_error,
             "certified_precision": self.certified_precision,
+            "true_share": self.true_share and self.true_share.as_dict(),
             "delta": self.certificate.delta,
             "objections": list(self.certificate.objections),
             "notes": self.notes,
@@ -126,6 +134,8 @@ class Audit:
             for suffix in dict.fromkeys([".csv", f".{format}"]) if self.acceptance else ():
                 rows = self.accepted[list(ROLES)] if suffix in RDF_SUFFIXES else self.accepted
                 write_draft(rows, draft / (_ACCEPTED[self.is_guarantee] + suffix), base)
+            if self.precisions is not None:
+                write_draft(self.precisions, draft / _PRECISIONS)
             (draft / "certificate.txt").write_text(self.explain() + "\n", encoding="utf-8")
             content = header("audit", FORMAT_VERSION) | self.as_dict() | {"accepted_format": format}
             (draft / _CERTIFICATE).write_bytes(json_bytes(content))

@@ -65,6 +65,10 @@ def accept(
         certifying_false=k,
         num_thresholds=len(grid),
         best_precision=max(precisions.values(), default=0.0),
+        sets=tuple(
+            {"threshold": t, "num_accepted": tried[t][0], "max_false": tried[t][1]}
+            for t in precisions
+        ),
     )
     # No margin reaches NaN, not even an infinite one.
     return record, margins[split.unseen_rows] >= (np.nan if chosen is None else chosen)

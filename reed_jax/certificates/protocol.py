@@ -4,6 +4,7 @@ The order of the steps is the proof's: whatever must not depend on the certifyin
 computed, and copied, before the learner sees one. See docs/certificates-proofs.md.
 """
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -86,6 +87,8 @@ def certify_pool(
     *,
     sampling: str,
     caveats: Sequence[str] = (),
+    generated: int | None = None,
+    held_out: bool = False,
 ) -> CertifiedModel:
     """Trains a model, and bounds its errors on `unlabelled`, integer ids of shape [u, 3].
 
@@ -101,6 +104,9 @@ def certify_pool(
     `caveats` are sentences that name any other broken assumption. With one, the result is not a
     guarantee either. Ids must not depend on labels or on which triples are labelled: number the
     names of the whole pool in sorted order.
+
+    The certificate states `generated`, how many of the pool's triples are sampled negatives. With
+    `held_out`, it calls `unlabelled` the validation and test triples of a data set.
     """
     if sampling not in SAMPLING:
         raise InputError(f"sampling does not know {sampling!r}. {suggestion(sampling, SAMPLING)}")
@@ -124,12 +130,15 @@ def certify_pool(
         baseline_errors=None if baseline is None else baseline.max_errors,
         terms=chosen.terms,
         certify_seed=options.certify_seed,
+        num_generated=generated,
+        held_out=held_out,
     )
     acceptance, accepted = None, None
     if g is not None and options.precision is not None:
         acceptance, accepted = accept(
             g.margins, g.split, options.precision, options.delta, sampling=sampling, caveats=caveats
         )
+        acceptance = dataclasses.replace(acceptance, held_out=held_out)
     return CertifiedModel(
         model=chosen.model,
         certificate=certificate,

@@ -10,6 +10,7 @@ import numpy as np
 from reed_jax.certificates import wording
 from reed_jax.certificates.learner import Classifier
 from reed_jax.certificates.wording import confidence, percent
+from reed_jax.options.declare import given
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -20,6 +21,7 @@ class _Claim:
     sampling: str  # how the labelled triples were chosen: a key of `SAMPLING`
     caveats: tuple[str, ...]  # further reasons why this is no guarantee
     num_unseen: int
+    held_out: bool = False  # the unseen triples are a data set's own, and their labels went unread
 
     _DERIVED: ClassVar[tuple[str, ...]] = ()
 
@@ -36,7 +38,12 @@ class _Claim:
     @property
     def assumptions(self) -> tuple[str, ...]:
         evidence = wording.EVIDENCE.get(self.sampling, "not known to hold")
-        return (f"{wording.UNIFORM} ({evidence}).", *wording.ASSUMPTIONS)
+        scope = (wording.HELD_OUT,) if self.held_out else ()
+        return (f"{wording.UNIFORM} ({evidence}).", *wording.ASSUMPTIONS, *scope)
+
+    @property
+    def _unseen(self) -> str:
+        return "validation and test triples" if self.held_out else "unlabelled triples"
 
     def as_dict(self) -> dict[str, Any]:
         """The fields and what follows from them, ready for JSON."""
@@ -46,9 +53,10 @@ class _Claim:
 
     @classmethod
     def from_dict(cls, entries: Mapping[str, Any]) -> Self:
-        """The inverse of `as_dict`."""
-        fields = {field.name: entries[field.name] for field in dataclasses.fields(cls)}
-        return cls(**{**fields, "caveats": tuple(fields["caveats"])})
+        """The inverse of `as_dict`. A field that an older record lacks takes its default."""
+        fields = given(entries, cls)
+        fields |= {name: tuple(x) for name, x in fields.items() if isinstance(x, list)}
+        return cls(**fields)
 
     def _headline(self, claim: str) -> str:
         if self.is_guarantee:
@@ -73,8 +81,9 @@ class Certificate(_Claim):
     baseline_errors: int | None  # the hold-out bound on g, at delta; None if there is no g
     terms: dict[str, float]  # the method's own quantities
     certify_seed: int
+    num_generated: int | None = None  # false triples of the pool that were sampled; None if unknown
 
-    _DERIVED = ("bound", "holdout_baseline", "majority_error", "beats_majority")
+    _DERIVED = ("bound", "holdout_baseline", "majority_error", "beats_majority", "generated_share")
 
     @property
     def bound(self) -> float:
@@ -84,6 +93,15 @@ class Certificate(_Claim):
     @property
     def holdout_baseline(self) -> float | None:
         return None if self.baseline_errors is None else self.baseline_errors / self.num_unseen
+
+    @property
+    def _pool_size(self) -> int:
+        return self.num_train + self.num_certifying + self.num_unseen
+
+    @property
+    def generated_share(self) -> float | None:
+        """How much of the pool is negatives that were sampled. None if that is not known."""
+        return None if self.num_generated is None else self.num_generated / self._pool_size
 
     @property
     def _majority(self) -> Fraction:
@@ -104,13 +122,16 @@ class Certificate(_Claim):
         lines = [
             self._headline(
                 f"the model is wrong on at most {self.max_errors:,} of the {self.num_unseen:,} "
-                f"unlabelled triples ({self._rate(self.max_errors)})."
+                f"{self._unseen} ({self._rate(self.max_errors)})."
             ),
             f"Always giving the commoner label would be wrong on about {self.majority_error:.1%} "
             "(estimated from the labelled triples, not certified). "
             + ("The bound beats that." if self.beats_majority else "The bound does not beat that."),
             wording.METHODS[self.method].format(**dataclasses.asdict(self), **self.terms),
+            wording.generated(self.num_generated, self._pool_size),
         ]
+        if self.num_generated and self.prior == "label-free":
+            lines.append(wording.EASY_PRIOR)
         if self.num_methods > 1:
             lines.append(f"The bound pays for choosing among {self.num_methods} methods.")
         if self.baseline_errors is None:
@@ -141,6 +162,9 @@ class Acceptance(_Claim):
     certifying_false: int  # the false ones among those
     num_thresholds: int  # how many shared delta
     best_precision: float  # the highest certified at any threshold
+    # Every set that was tested, the largest first: its `threshold`, `num_accepted` and `max_false`.
+    # Their bounds hold together.
+    sets: tuple[dict[str, float], ...] = ()
 
     _DERIVED = ("precision",)
 
@@ -151,15 +175,26 @@ class Acceptance(_Claim):
             return None
         return (self.num_accepted - self.max_false) / self.num_accepted
 
+    def precisions(self, margins: np.ndarray) -> np.ndarray:
+        """For each of g's margins, the highest precision certified for a set that holds it, or 0.
+
+        The triples whose value reaches a target are the accepted set for that target.
+        """
+        best = np.zeros(len(margins))
+        for each in self.sets:
+            precision = (each["num_accepted"] - each["max_false"]) / each["num_accepted"]
+            best = np.where(margins >= each["threshold"], np.maximum(best, precision), best)
+        return best
+
     def explain(self) -> str:
         """The result in plain words, one statement a line. Precision is rounded down."""
         if not self.num_accepted:
             best = percent(Fraction(repr(self.best_precision)), up=False)
             lines = [
-                f"None of the {self.num_unseen:,} unlabelled triples can be certified at a "
+                f"None of the {self.num_unseen:,} {self._unseen} can be certified at a "
                 f"precision of {100 * self.target:.10g}% with {confidence(self.delta)} confidence.",
-                f"The highest precision within reach was {best}. Asking for less keeps the "
-                "guarantee.",
+                f"The highest precision within reach was {best}. The guarantee covers every set "
+                "that this run tested, but not a choice between runs.",
                 "A larger sample may reach more, but keeping the best of k audits needs delta / k "
                 "for each.",
             ]
@@ -170,7 +205,7 @@ class Acceptance(_Claim):
                 f"at least {percent(true, up=False)} of the {self.num_accepted:,} accepted triples "
                 f"are true: at most {self.max_false:,} are false."
             ),
-            "They are the unlabelled triples ranked highest by the model trained without the "
+            f"They are the {self._unseen} ranked highest by the model trained without the "
             f"held-out labels. Of {self.certifying_passed:,} held-out triples ranked as high, "
             f"{self.certifying_false:,} were false.",
             "This covers the accepted set as a whole, not any one triple or part of it.",

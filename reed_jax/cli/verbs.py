@@ -84,6 +84,8 @@ def _sample(**arguments: Any) -> Result:
         "candidates": draw.pool_size,
         "known_left_out": draw.known_left_out,
         "seed": draw.seed,
+        "true_share_margin": draw.margin(),
+        "true_share_margin_at_90": draw.margin(0.9),
     }
     return report, text.sampling(
         report, arguments["candidates"], arguments["graph"], given(arguments, ReadOptions)
@@ -95,6 +97,8 @@ def _certify(**arguments: Any) -> Result:
         audit = reed_jax.certify(progress=progress, **arguments)
     out = arguments["out"]
     closing = f"The verdicts, the accepted set, this certificate and the model are in {out}."
+    if audit.precisions is not None:
+        closing += " For another precision, filter its precisions.csv; do not run this again."
     return audit.as_dict() | {"out": out}, f"{audit.explain()}\n\n{closing}"
 
 

@@ -24,8 +24,8 @@ def canonical(pool: Labelled) -> Labelled:
     return pool.take(np.argsort(triple_keys(pool.triples, max(heads, tails), relations)))
 
 
-def _shuffled(pool: Labelled, seed: int) -> Labelled:
-    return canonical(pool).take(generator(seed, "split").permutation(pool.size))
+def _shuffled(pool: Labelled, seed: int, purpose: str = "split") -> Labelled:
+    return canonical(pool).take(generator(seed, purpose).permutation(pool.size))
 
 
 def _cut(pool: Labelled, valid: int, test: int) -> Parts:
@@ -83,7 +83,22 @@ def with_parts(dataset: Dataset, parts: Parts, options: SplitOptions) -> Dataset
 
 
 def resplit(dataset: Dataset, seed: int) -> Dataset:
-    """A uniform split of `dataset.full` with the same sizes, whatever order it was stored in."""
+    """A uniform split of `dataset.full` with the same sizes, whatever order it was stored in.
+
+    Settings may have been tuned on the split that `load_dataset` drew. So its seed, and the default
+    seed, give another split here than they did there.
+    """
     options = SplitOptions(split="uniform", split_seed=seed)
-    parts = _cut(_shuffled(dataset.full, seed), dataset.valid.size, dataset.test.size)
+    is_used = dataset.split != "given" and seed in (dataset.split_seed, SplitOptions.split_seed)
+    pool = _shuffled(dataset.full, seed, "resplit" if is_used else "split")
+    parts = _cut(pool, dataset.valid.size, dataset.test.size)
     return with_parts(dataset, parts, options)
+
+
+def is_as_drawn(dataset: Dataset) -> bool:
+    """Whether the data set is, row for row, the uniform split that its seed gives."""
+    full, seed = dataset.full, dataset.split_seed
+    return dataset.split == "uniform" and any(
+        np.array_equal(_shuffled(full, seed, purpose).triples, full.triples)
+        for purpose in ("split", "resplit")
+    )

@@ -31,4 +31,12 @@ def certify_split(
     )
     sampling = "recorded" if dataset.split == "uniform" else dataset.split
     options = options or CertifyOptions()
-    return certify_pool(learner, dataset.train, dataset.unseen.triples, options, sampling=sampling)
+    return certify_pool(
+        learner,
+        dataset.train,
+        dataset.unseen.triples,
+        options,
+        sampling=sampling,
+        generated=int(dataset.generated.sum()),
+        held_out=True,
+    )

@@ -1,13 +1,19 @@
 """`reed certify`: from a labelled sample to certified verdicts on the other candidates."""
 
+import dataclasses
 import logging
 from typing import Any, Unpack, cast
 
+import numpy as np
+import pandas as pd
+
 from reed_jax.audit.draws import Draw
 from reed_jax.audit.evidence import Evidence
-from reed_jax.audit.files import AuditReader
+from reed_jax.audit.files import AuditReader, generated_among
 from reed_jax.audit.result import Audit, audit_outputs
 from reed_jax.certificates.protocol import certify_pool
+from reed_jax.certificates.records import CertifiedModel
+from reed_jax.certificates.true_share import true_share
 from reed_jax.data.ride_along import with_evidence
 from reed_jax.data.sources import input_files
 from reed_jax.data.triple_sets import (
@@ -72,6 +78,11 @@ def certify(
         CERTIFY_DEFAULTS.replace(**bounding),
         sampling=evidence.sampling,
         caveats=evidence.caveats,
+        generated=generated_among(
+            candidates,
+            np.concatenate([evidence.labelled.triples, evidence.unlabelled]),
+            evidence.vocabulary,
+        ),
     )
     verdicts = named(
         evidence.vocabulary,
@@ -88,9 +99,23 @@ def certify(
     audit = Audit(
         result.certificate, result.acceptance, verdicts, fitted, record, evidence.counts, inputs
     )
+    if audit.is_guarantee:
+        relations, delta = evidence.vocabulary.relations, result.certificate.delta
+        share = true_share(evidence.labelled, evidence.unlabelled, relations, delta)
+        precisions = _precisions(evidence, result)
+        audit = dataclasses.replace(audit, true_share=share, precisions=precisions)
     if out is not None:
         audit.save(out, overwrite=overwrite, format=asked.format, base=asked.base)
     return audit
+
+
+def _precisions(evidence: Evidence, result: CertifiedModel) -> pd.DataFrame | None:
+    """Lets the user choose another target from this run, since a second run may train otherwise."""
+    if result.acceptance is None or result.reference_margins is None:
+        return None
+    best = result.acceptance.precisions(result.reference_margins)
+    rows = np.flatnonzero(best)
+    return named(evidence.vocabulary, evidence.unlabelled[rows], certified_precision=best[rows])
 
 
 def _config(evidence: Evidence, chosen: dict[str, Any]) -> Config:
