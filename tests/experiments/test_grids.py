@@ -107,7 +107,7 @@ def test_named_methods_take_practical_defaults_unless_told_otherwise(graph, plan
 def test_a_wrong_grid_is_refused_with_its_file_and_line(tmp_path, capsys, text, words):
     (path := tmp_path / "grid.toml").write_text(text)
     assert sweep.main(["--grid", str(path), "--out", str(tmp_path / "out")]) == 2
-    (message,) = capsys.readouterr().err.splitlines()
+    _loading, message = capsys.readouterr().err.splitlines()
     assert words in message
     assert str(path) in message
 
