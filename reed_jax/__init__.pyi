@@ -7,6 +7,7 @@ from .bounds.order import log_order_term, log_simplified_term
 from .bounds.tight import tight_bound
 from .certificates.protocol import certify_pool
 from .certificates.records import Acceptance, Certificate, CertifiedModel
+from .certificates.true_share import TrueShare
 from .data.datasets import load_dataset
 from .data.inspection import inspect
 from .data.known_datasets import KNOWN_NAMES, known_name
@@ -15,6 +16,7 @@ from .data.splits import resplit
 from .errors import DivergedError, InputError
 from .evaluation.generalization import measure
 from .evaluation.ranking import rank
+from .evaluation.validation import measure_validation
 from .io.writing import write_table
 from .judging.certify_split import certify_split
 from .linen import DecoderModule, EncoderModule, ReedModule
@@ -77,6 +79,7 @@ __all__ = [
     "Sample",
     "SplitOptions",
     "TDParams",
+    "TrueShare",
     "Vocabulary",
     "Weights",
     "__version__",
@@ -109,6 +112,7 @@ __all__ = [
     "log_simplified_term",
     "measure",
     "measure_factors",
+    "measure_validation",
     "network_for",
     "nnx",
     "normalize_weights",
