@@ -1,3 +1,4 @@
+import gc
 import os
 
 import jax
@@ -15,7 +16,17 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 # The tests' programs are tiny, so compiling them is most of the time.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+QUICK_COMPILING = [
+    "--xla_backend_optimization_level=0",
+    "--xla_llvm_disable_expensive_passes=true",
+    "--xla_cpu_parallel_codegen_split_count=1",
+]
+if jax.__version_info__ < (0, 11):  # later versions drop this flag, and XLA aborts on it
+    QUICK_COMPILING.append("--xla_cpu_use_fusion_emitters=false")
+os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILING))
+jax.config.update("jax_traceback_in_locations_limit", 0)
+# Tracing makes many short-lived objects, and each full collection walks all of JAX's caches.
+gc.set_threshold(50_000, 20, 100)
 
 
 @pytest.fixture

@@ -19,12 +19,22 @@ _LOG = logging.getLogger("reed_jax")
 _SAMPLE_ROWS = 500
 
 
-def read_entity_features(source: Any, entities: tuple[str, ...]) -> np.ndarray:
-    """float32 [entities, width], from a file or a DataFrame. Rows with other names are left."""
+def cell_rows(source: Any, flag: str) -> tuple[Reading, list[Row]]:
+    """The rows of the file or DataFrame that was given as `flag`."""
     try:
-        reading, rows = _rows(source)
+        return _rows(source, flag)
     except OSError as error:
-        raise InputError(f"Cannot read --entity-features {source}: {error.strerror}.") from error
+        raise InputError(f"Cannot read {flag} {source}: {error.strerror}.") from error
+
+
+def read_entity_features(
+    source: Any, entities: tuple[str, ...], *, complete: bool = True
+) -> np.ndarray:
+    """float32 [entities, width], from a file or a DataFrame. Rows with other names are left.
+
+    Unless it must be `complete`, an entity without a row gets NaN.
+    """
+    reading, rows = cell_rows(source, "--entity-features")
     ids = {name: i for i, name in enumerate(entities)}
     if reading.format == "text":  # as `write_table` puts a name that looks like a formula
         ids |= {f"'{name}": i for name, i in ids.items() if unguarded(f"'{name}") == name}
@@ -51,7 +61,8 @@ def read_entity_features(source: Any, entities: tuple[str, ...]) -> np.ndarray:
             )
         if not np.array_equal(vectors.setdefault(ids[name], vector), vector):
             raise InputError(f"{reading.at(row.line)}: {name!r} has two rows. Keep one.")
-    if missing := [name for i, name in enumerate(entities) if i not in vectors]:
+    missing = [name for i, name in enumerate(entities) if i not in vectors]
+    if missing and complete:
         raise InputError(
             f"{reading.source} has no row for {len(missing):,} of the {len(entities):,} entities,"
             f" such as {missing[0]!r}. Give each a row: its name, and then its numbers."
@@ -62,19 +73,24 @@ def read_entity_features(source: Any, entities: tuple[str, ...]) -> np.ndarray:
         column + 1,
         width,
     )
-    return np.stack([vectors[i] for i in range(len(entities))])
+    blank = np.full(width, np.nan, np.float32)
+    return np.stack([vectors.get(i, blank) for i in range(len(entities))])
 
 
-def _rows(source: Any) -> tuple[Reading, list[Row]]:
+def _rows(source: Any, flag: str) -> tuple[Reading, list[Row]]:
     if isinstance(source, pd.DataFrame):
         frame = source if isinstance(source.index, pd.RangeIndex) else source.reset_index()
-        cells, reading = frame_cells(frame), Reading("entity_features", "frame")
+        cells, reading = frame_cells(frame), Reading(flag, "frame")
     elif not as_path(source).is_file():
-        raise InputError(f"There is no file {str(source)!r}. Correct --entity-features.")
+        raise InputError(f"There is no file {str(source)!r}. Correct {flag}.")
     elif is_archive(as_path(source)):
-        raise InputError(f"--entity-features takes one table. Unpack {source} first.")
+        raise InputError(f"{flag} takes one table. Unpack {source} first.")
     else:
-        cells, reading, _ = open_cells(as_path(source), ReadOptions())
+        try:
+            cells, reading, _ = open_cells(as_path(source), ReadOptions())
+        except InputError as error:
+            advice = f"No option reaches the file of {flag}, so save it as CSV in UTF-8."
+            raise InputError(f"{error} {advice}" if "--" in str(error) else str(error)) from error
     return reading, [cells.row(i) for i in np.flatnonzero(cells.filled_from(0))]
 
 

@@ -30,6 +30,10 @@ def _word(cell: str) -> str:
         return word
 
 
+def negates(cell: str) -> bool:
+    return _NEGATIONS.get(_word(cell)) == TRUE
+
+
 def _decode(
     cells: pa.ChunkedArray, meanings: Mapping[str, int], place: Place, advice: str
 ) -> np.ndarray:

@@ -15,7 +15,8 @@ import pyoxigraph as ox
 
 from reed_jax.errors import InputError
 from reed_jax.io.cells import cell_text
-from reed_jax.io.labels import Labels
+from reed_jax.io.headers import roles_in
+from reed_jax.io.labels import Labels, negates
 from reed_jax.io.rdf import OWN_BASE
 from reed_jax.io.triple_table import ROLES, TEXT, TRUE
 
@@ -34,20 +35,21 @@ def check_base(base: str | None) -> None:
 
 
 def _true_rows(frame: pd.DataFrame) -> np.ndarray:
-    """RDF can only assert, so a row that is false or undecided must stay out."""
+    """RDF can only assert, so a row that is false, negated or undecided must stay out."""
     judges = [name for name in ("accepted", "verdict", "label") if name in frame]
-    if not judges:
-        return np.ones(len(frame), bool)
     # A column that rode along is text, so it never outranks a result.
-    judge = min(judges, key=lambda name: not pd.api.types.is_bool_dtype(frame[name]))
-    cells = pa.chunked_array([list(map(cell_text, frame[judge]))], TEXT)
-    true = Labels(None).read(cells, lambda row: f"Column {judge!r}, row {row + 1}") == TRUE
+    judge = min(judges, key=lambda name: not pd.api.types.is_bool_dtype(frame[name]), default=None)
+    true = np.ones(len(frame), bool)
+    if judge:
+        cells = pa.chunked_array([list(map(cell_text, frame[judge]))], TEXT)
+        true = Labels(None).read(cells, lambda row: f"Column {judge!r}, row {row + 1}") == TRUE
     if judge == "verdict" and "known" in frame:
         true &= np.array([cell_text(label) != "false" for label in frame["known"]], bool)
+    negated = roles_in([str(name).removeprefix("input_") for name in frame]).get("negated")
+    if negated is not None and judge != "accepted":  # a certified set must stay whole
+        true &= np.array([not negates(cell_text(cell)) for cell in frame.iloc[:, negated]], bool)
     if not true.all():
-        _LOG.info(
-            "RDF holds only true triples, so %s other rows are left out.", f"{(~true).sum():,}"
-        )
+        _LOG.info("RDF holds only true triples. Other rows left out: %s.", f"{(~true).sum():,}")
     return true
 
 

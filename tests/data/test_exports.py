@@ -372,6 +372,7 @@ def test_entity_features_follow_the_names(tmp_path, content):
         ("a,nan\nb,2\nc,1\n", "line 1.*not finite"),
         ("a,1,2\nb,2\nc,3,4\n", "line 2 has 1 numbers"),
         ("a,1\nb,2\nc,3\na,4\n", "line 4.*two rows"),
+        ("a,1\né,2\n".encode() + b"\xe9,3\n", "line 3.*No option reaches.*UTF-8"),
     ],
 )
 def test_wrong_entity_features(tmp_path, content, message):

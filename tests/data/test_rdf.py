@@ -68,6 +68,20 @@ def test_only_true_rows_reach_the_store_and_each_name_is_one_term(tmp_path, suff
     }
 
 
+@pytest.mark.parametrize(
+    ("columns", "tails"),
+    [
+        ({"negated": [True, False]}, ["<urn:c>"]),
+        ({"verdict": True, "input_negated": ["NOT", ""]}, ["<urn:c>"]),
+        ({"accepted": True, "input_negated": ["NOT", ""]}, ["<urn:b>", "<urn:c>"]),
+    ],
+)
+def test_only_an_audit_overrules_a_rows_negation(tmp_path, columns, tails):
+    frame = pd.DataFrame({"head": "urn:a", "relation": "urn:p", "tail": ["urn:b", "urn:c"]})
+    write_table(frame.assign(**columns), path := tmp_path / "g.nt")
+    assert sorted(row[2] for row in stored(path)) == tails
+
+
 def test_a_blank_node_is_written_with_a_warning_that_a_store_will_not_know_it(tmp_path, caplog):
     frame = pd.DataFrame([("urn:a", "urn:p", "urn:b"), ("_:b1", "urn:p", "urn:b")])
     write_table(frame[:1].set_axis(HEADER[:3], axis=1), tmp_path / "named.nt")
