@@ -14,6 +14,7 @@ BOUNDS = {
     "log10_simplified_term": "simplified term",
     "log10_margin_bound": "explicit bound",
     "log10_tight_bound": "tightened bound",
+    "log10_measured_bound": "measured bound",
 }
 ERRORS = {"generalization_error": "generalization error", "same_margin_gap": "same-margin gap"}
 COLUMNS = (

@@ -3,6 +3,7 @@ from .audit.draws import Draw
 from .audit.result import Audit
 from .bounds.factors import Factors, measure_factors
 from .bounds.margin import MarginBound, explicit_bound
+from .bounds.measured_estimate import BoundEstimate, measured_bound_estimate
 from .bounds.order import log_order_term, log_simplified_term
 from .bounds.tight import tight_bound
 from .certificates.protocol import certify_pool
@@ -14,6 +15,7 @@ from .data.sources import read_triples
 from .data.splits import resplit
 from .errors import DivergedError, InputError
 from .evaluation.generalization import measure
+from .evaluation.measured_bound import MeasuredBound, measured_bound
 from .evaluation.ranking import rank
 from .io.writing import write_table
 from .judging.certify_split import certify_split
@@ -21,6 +23,7 @@ from .linen import DecoderModule, EncoderModule, ReedModule
 from .models.activations import Activation
 from .models.forward import encode, scores
 from .models.graphs import add_inverses_and_self_loops, triples_to_graph
+from .models.initial import initial_weights
 from .models.layer_params import RampParams, SMParams, TDParams, init_ramp, init_sm, init_td
 from .models.layers import ramp_layer, sm_scores, td_scores
 from .models.laying_out import lay_out
@@ -37,6 +40,7 @@ from .training.adopting import as_model, transfer
 from .training.cost import Cost, available_memory
 from .training.defaults import paper_config, paper_norms, practical_config
 from .training.normalization import normalize_weights
+from .training.on_bound import NoisyModel, train_on_bound
 from .training.stacking import stack_key, stacking_gain, train_many
 from .training.train import check_job, train
 from .training.untrained import network_for
@@ -53,6 +57,7 @@ __all__ = [
     "Acceptance",
     "Activation",
     "Audit",
+    "BoundEstimate",
     "Certificate",
     "CertifiedModel",
     "CertifyOptions",
@@ -68,8 +73,10 @@ __all__ = [
     "InputError",
     "Labelled",
     "MarginBound",
+    "MeasuredBound",
     "Model",
     "Network",
+    "NoisyModel",
     "RampParams",
     "ReadOptions",
     "ReedModule",
@@ -99,6 +106,7 @@ __all__ = [
     "init_sm",
     "init_td",
     "init_weights",
+    "initial_weights",
     "inspect",
     "known_name",
     "lay_out",
@@ -109,6 +117,8 @@ __all__ = [
     "log_simplified_term",
     "measure",
     "measure_factors",
+    "measured_bound",
+    "measured_bound_estimate",
     "network_for",
     "nnx",
     "normalize_weights",
@@ -131,6 +141,7 @@ __all__ = [
     "tight_bound",
     "train",
     "train_many",
+    "train_on_bound",
     "transfer",
     "triples_to_graph",
     "write_table",

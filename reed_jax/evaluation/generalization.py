@@ -1,4 +1,4 @@
-"""A trained model's errors beside its order terms and margin bounds."""
+"""A trained model's errors beside its order terms and bounds."""
 
 import functools
 import logging
@@ -16,6 +16,7 @@ from reed_jax.bounds.order import log_order_term, log_simplified_term
 from reed_jax.bounds.tight import tight_bound
 from reed_jax.bounds.transductive import check_delta
 from reed_jax.errors import DivergedError, InputError
+from reed_jax.evaluation.measured_bound import DRAWS, measured_bound
 from reed_jax.models.leaves import Weights
 from reed_jax.models.losses import margin_errors
 from reed_jax.models.model import Model, data_of
@@ -82,24 +83,44 @@ def _terms(
     }
 
 
-def measure(model: Model, dataset: Dataset | None = None, delta: float = 0.05) -> dict[str, float]:
+def _margin_terms(model: Model, dataset: Dataset, loss: float, delta: float) -> dict[str, float]:
+    arguments = (dataset.full.triples, model.config.margin, loss, dataset.train.size, delta)
+    with in_float64():
+        terms = _terms(*widened((model.network, model.weights)), *arguments)
+        return {name: value.item() for name, value in terms.items()}
+
+
+def _measured_terms(model: Model, dataset: Dataset, delta: float, draws: int) -> dict[str, float]:
+    result = measured_bound(model, dataset, delta=delta, draws=draws)
+    return {
+        "log10_measured_bound": math.log10(result.bound),
+        "measured_unseen_bound": result.weights.unseen,
+        "memoriser_bound": result.memoriser.overall,
+        "measured_is_guarantee": result.is_guarantee,
+        "measured_kl": result.kl,
+        "measured_noisy_error": result.noisy_error,
+        "measured_disagreement": result.disagreement,
+    }
+
+
+def measure(
+    model: Model, dataset: Dataset | None = None, delta: float = 0.05, *, draws: int = DRAWS
+) -> dict[str, float]:
     """The errors of a model trained on `dataset`, and its bound terms, in float64.
 
-    The keys are the sweep's columns (docs/sweeps.md). The bounds hold only as if the message graph
-    and the training split's uniformity had been fixed beforehand; `certify` gives a guarantee.
+    The keys are the sweep's columns (docs/sweeps.md). The margin bounds hold only as if the split
+    were uniform and the message graph fixed before it. `measured_is_guarantee` says whether the
+    measured bound's assumptions hold. It runs `draws` noisy networks, and 0 leaves it out.
     """
     check_delta(delta)
     dataset = data_of(model, dataset)
     if not all(np.isfinite(x).all() for x in jax.tree.leaves(model.weights)):
         raise DivergedError("Some weights are not finite, so no bound holds. Train again.")
     result = {**_errors(model, dataset), "parameters": model.network.architecture.num_parameters}
-    arguments = (dataset.full.triples, model.config.margin, result["empirical_loss"])
+    if draws and dataset.train.size and dataset.unseen.size:
+        result |= _measured_terms(model, dataset, delta, draws)
     try:
-        with in_float64():
-            terms = _terms(
-                *widened((model.network, model.weights)), *arguments, dataset.train.size, delta
-            )
-            return result | {name: value.item() for name, value in terms.items()}
+        result |= _margin_terms(model, dataset, result["empirical_loss"], delta)
     except InputError as error:
         logging.getLogger("reed_jax").warning("No bound terms: %s", error)
-        return result
+    return result

@@ -13,11 +13,12 @@ from jax import Array
 
 from reed_jax.backends import PRECISIONS
 from reed_jax.models.checks import check_shape
+from reed_jax.models.initial import seeded_weights
 from reed_jax.models.leaves import Params, Weights
-from reed_jax.models.network import Network, init_weights
+from reed_jax.models.network import Network
+from reed_jax.models.normalizing import normalized
 from reed_jax.training import active
 from reed_jax.training.inputs import Batch, StaticOptions, TracedOptions, TrainingArrays
-from reed_jax.training.normalization import normalized
 from reed_jax.training.objective import batch_loss
 from reed_jax.training.touched import touched_loss
 
@@ -58,10 +59,6 @@ def _optimizer(
         optax.add_decayed_weights(traced.weight_decay) if static.decays else optax.identity(),
         optax.scale(-_learning_rate(static, traced, step)),
     )
-
-
-def seeded_weights(network: Network, seed: Array) -> Weights:
-    return init_weights(network, jax.random.fold_in(jax.random.key(seed), 0))
 
 
 def init_state(

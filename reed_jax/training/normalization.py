@@ -10,8 +10,9 @@ from jax import Array
 
 from reed_jax.errors import InputError
 from reed_jax.models.layer_params import RampParams, TDParams
-from reed_jax.models.leaves import Params, Weights, squared_norms, stamped
+from reed_jax.models.leaves import Params, Weights
 from reed_jax.models.network import Network
+from reed_jax.models.normalizing import matrix_scales, normalized
 from reed_jax.models.weights import find_params, find_rest, path_name
 
 # Maps a leaf's path and value to its normalized value, or to None if it is not a matrix of ours.
@@ -21,29 +22,6 @@ _SYMBOLS = {*RampParams._fields, *TDParams._fields}
 
 class NormalizationState(NamedTuple):
     rest: Params  # the current `Weights.rest`
-
-
-def _scales(squares: Array, norm: Array | float, mode: str) -> Array:
-    """The factor for each matrix. A zero matrix has no direction, and stays as it is."""
-    exact = jnp.where(squares == 0, 1.0, norm / jnp.sqrt(jnp.where(squares == 0, 1.0, squares)))
-    return jnp.minimum(exact, 1.0) if mode == "clip" else exact
-
-
-def normalized(network: Network, weights: Weights, mode: str, norm: Array | float) -> Weights:
-    """The weights with each matrix at Frobenius norm s (rescale), or at most s (clip)."""
-    if mode == "none":
-        return weights
-    params, rest = {}, {}
-    stored = network.architecture.stored_leaf
-    owners = {stored.name: network.owners[stored.name]} if stored else {}
-    for leaf in network.architecture.leaves:
-        scales = _scales(squared_norms(leaf, weights, owners), norm, mode)
-        if leaf.compact:
-            rest[leaf.name] = weights.rest[leaf.name] * scales**2
-            scales = scales[owners[leaf.name]] if leaf == stored else scales[: leaf.shape[0]]
-        along_first_axis = (-1,) + (1,) * (len(leaf.shape) - 1)
-        params[leaf.name] = weights.params[leaf.name] * scales.reshape(along_first_axis)
-    return Weights(params, stamped(rest, network.architecture.stamp))
 
 
 def _network_target(
@@ -71,7 +49,7 @@ def _layers_target(moved: Any, mode: str, norm: Array | float) -> Target:
     def replaced(path: Any, array: Array) -> Array | None:
         if path_name(path) not in _SYMBOLS:
             return None
-        return array * _scales(jnp.sum(array**2, axis=(-2, -1), keepdims=True), norm, mode)
+        return array * matrix_scales(jnp.sum(array**2, axis=(-2, -1), keepdims=True), norm, mode)
 
     return replaced
 

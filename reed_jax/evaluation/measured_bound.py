@@ -1,0 +1,205 @@
+"""The measured bound of a trained model. See docs/measured-bound.md."""
+
+import dataclasses
+import textwrap
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any
+
+import jax
+import numpy as np
+
+from reed_jax.bounds import measured
+from reed_jax.bounds.gaussians import Arrays, fit_gaussians, in_float64_arrays
+from reed_jax.bounds.measured import ErrorBounds
+from reed_jax.bounds.noise import Problem, choose_deviations, draw_network, measure_noise
+from reed_jax.bounds.transductive import check_delta, check_sizes
+from reed_jax.certificates.split import private_generator
+from reed_jax.certificates.wording import confidence, percent
+from reed_jax.errors import InputError
+from reed_jax.evaluation.counting import count_triples
+from reed_jax.models.initial import initial_weights
+from reed_jax.models.leaves import Weights
+from reed_jax.models.model import Model, Thresholds, data_of
+from reed_jax.models.network import find_weights
+from reed_jax.records import Dataset
+
+DRAWS = 32
+
+
+def _row(name: str, bounds: ErrorBounds) -> str:
+    overall, unseen = (percent(Fraction(f"{x:.10f}"), up=True) for x in bounds)
+    return f"  {name:<30}{overall:>12}{unseen:>9}"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class MeasuredBound:
+    """Upper bounds on error rates, which all hold together with probability 1 - `delta`.
+
+    They are for the scores themselves, without fitted thresholds. `weights`, `noisy`, `best_draw`
+    and `memoriser` each have `overall`, the bound on all triples, and `unseen`.
+
+    Attributes:
+        bound: On the model's error over all triples: `noisy_error` + `disagreement` + a gap that
+            grows as the root of `kl`. It is never capped, so it compares models.
+        weights: For the model itself.
+        noisy: For the model that adds fresh noise to its weights for each verdict.
+        best_draw: For `drawn`.
+        memoriser: What holds trivially for any model that gets its training triples right.
+        drawn: The noisy network whose bound on the unseen triples is lowest, as a model.
+        kl: How far the noisy weights are from the prior, in nats.
+        noisy_error: The mean training error of the noisy networks.
+        disagreement: The share of all triples on which a noisy network and the model differ.
+        majority_error: The training error of always giving the commoner label.
+        deviations: The noise's standard deviation in each leaf.
+        num_counted: The training triples that were counted; the rest built the message graph.
+        draws: The number of noisy networks.
+        delta: The chance that any of the bounds is wrong.
+        caveats: The assumptions that are not known to hold.
+    """
+
+    bound: float
+    weights: ErrorBounds
+    noisy: ErrorBounds
+    best_draw: ErrorBounds
+    memoriser: ErrorBounds
+    drawn: Model = dataclasses.field(repr=False)
+    kl: float
+    noisy_error: float
+    disagreement: float
+    majority_error: float
+    deviations: Arrays = dataclasses.field(repr=False)
+    num_counted: int
+    draws: int
+    delta: float
+    caveats: tuple[str, ...]
+
+    @property
+    def is_guarantee(self) -> bool:
+        """Whether the split and the message graph meet the theorem's assumptions."""
+        return not self.caveats
+
+    def explain(self) -> str:
+        """The bounds as a table, beside the trivial ones."""
+        level = confidence(self.delta)
+        opening = f"With {level} confidence, the error rates are at most:"
+        if self.caveats:
+            opening = (
+                f"This is not a guarantee. {' '.join(self.caveats)} If the assumptions held, "
+                f"then with {level} confidence the error rates would be at most:"
+            )
+        closing = (
+            f"Always giving the commoner label errs on {self.majority_error:.1%} of the training "
+            "triples: only an unseen bound below that shows that something was learned. The sum "
+            f"that compares models is {self.bound:.3f}, from a noisy error of "
+            f"{self.noisy_error:.3f}, a disagreement of {self.disagreement:.3f}, and a KL of "
+            f"{self.kl:,.0f} on {self.num_counted:,} triples. Fitted thresholds are not covered."
+        )
+        table = [
+            f"  {'':<30}{'all triples':>12}{'unseen':>9}",
+            _row("this model", self.weights),
+            _row("with noise on its weights", self.noisy),
+            _row(f"the best of {self.draws:,} noisy draws", self.best_draw),
+            _row("any model that only memorises", self.memoriser),
+        ]
+        return "\n".join([textwrap.fill(opening, 100), *table, textwrap.fill(closing, 100)])
+
+
+def _with_params(model: Model, params: Arrays) -> Model:
+    """Rounding to the model's own precision is part of the fixed map from weights to verdicts."""
+    own = model.weights
+    with np.errstate(over="ignore"):
+        rounded = {name: params[name].astype(like.dtype) for name, like in own.params.items()}
+    thresholds = Thresholds.zero(len(model.vocabulary.relations))
+    return dataclasses.replace(model, weights=Weights(rounded, own.rest), thresholds=thresholds)
+
+
+def _problem(model: Model, dataset: Dataset, centre: Any, sizes: measured.Sizes) -> Problem:
+    """The pool is scored in sorted order, so that not even rounding depends on the split."""
+    pool = dataset.full.triples
+    order = np.lexsort(pool.T[::-1])
+    in_order, places = pool[order], np.argsort(order)
+    if centre is None:
+        centre = initial_weights(model.network, model.config)
+    return Problem(
+        margins=lambda params: _with_params(model, params).margins(in_order)[places],
+        weights=in_float64_arrays(model.weights.params, "weights"),
+        centre=in_float64_arrays(find_weights(model.network, centre).params, "values of `centre`"),
+        labels=dataset.train.labels,
+        sizes=sizes,
+    )
+
+
+def _check_whole(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"`{name}` must be a whole number of at least {least}, but is {value!r}.")
+
+
+def measured_bound(
+    model: Model,
+    dataset: Dataset | None = None,
+    *,
+    delta: float = 0.05,
+    draws: int = DRAWS,
+    deviations: float | Mapping[str, Any] | None = None,
+    centre: Any = None,
+    graph_is_fixed: bool = False,
+    seed: int = 0,
+) -> MeasuredBound:
+    """Bounds a model's error by measuring what noise on its weights does. Any method will do.
+
+    No label outside `dataset.train` is used. The config, its seed and these arguments must be
+    chosen without looking at this split's results; to keep the best of k tries, use delta / k.
+
+    Args:
+        model: A trained model.
+        dataset: The data that it was trained on; by default its own.
+        delta: The chance that a bound may be wrong.
+        draws: How many noisy networks to run on the pool. Only `noisy` gains much from more.
+        deviations: Of the noise: one number, or for each leaf a number or an array of its shape.
+            They may depend on the data. By default a search picks one for each leaf.
+        centre: Weights that saw none of the data, around which the prior lies. By default they are
+            `initial_weights`. Give those that you started from if you trained in your own loop.
+        graph_is_fixed: Your word that the message graph, its edge weights and the features were
+            fixed before the split. Otherwise the triples that built the graph are set aside.
+        seed: Of the noise.
+    """
+    check_delta(delta)
+    _check_whole("draws", draws, 1)
+    _check_whole("seed", seed, 0)
+    dataset = data_of(model, dataset)
+    check_sizes(dataset.train.size, dataset.full.size)
+    sizes, log_graphs, caveats = count_triples(model, dataset, graph_is_fixed)
+    problem = dataclasses.replace(_problem(model, dataset, centre, sizes), log_graphs=log_graphs)
+    clean = problem.margins(problem.weights)
+
+    # The noise that is counted must be independent of the noise that chose the deviations.
+    stream = private_generator(seed, dataset.train.triples, np.array([model.config.seed]))
+    for_search, for_draws = stream.spawn(2)
+    if deviations is None:
+        deviations = choose_deviations(problem, clean, delta, for_search)
+    gaussians = fit_gaussians(problem.weights, deviations, problem.centre)
+    seeds = for_draws.integers(2**63, size=draws).tolist()
+    seen = measure_noise(problem, clean, gaussians, seeds)
+
+    of_draws = [measured.draw_bounds(seen, index, delta) for index in range(draws)]
+    best = min(range(draws), key=lambda index: of_draws[index][::-1])
+    drawn = _with_params(model, problem.weights | draw_network(gaussians, seeds[best])[0])
+    true_share = float(dataset.train.labels.mean())
+    return MeasuredBound(
+        bound=measured.additive_bound(seen, delta),
+        weights=measured.weights_bounds(seen, delta),
+        noisy=measured.noisy_bounds(seen, delta),
+        best_draw=of_draws[best],
+        memoriser=ErrorBounds(sizes.unseen / sizes.pool, 1.0),
+        drawn=dataclasses.replace(drawn, weights=jax.device_put(drawn.weights), dataset=dataset),
+        kl=seen.kl,
+        noisy_error=float(seen.training_errors.mean()),
+        disagreement=float(np.mean(1 - seen.agreements)),
+        majority_error=min(true_share, 1 - true_share),
+        deviations={name: leaf.deviation for name, leaf in gaussians.items()},
+        num_counted=sizes.counted,
+        draws=draws,
+        delta=delta,
+        caveats=caveats,
+    )
