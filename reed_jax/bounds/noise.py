@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+from scipy import optimize
 
 from reed_jax.bounds.gaussians import (
     LOG_DEVIATIONS,
@@ -18,8 +19,9 @@ from reed_jax.bounds.measured import Measurements, Sizes, additive_bound
 from reed_jax.models.losses import margin_errors
 
 _PROBE = 0.01  # the noise that tests a leaf's effect, over the leaf's root mean square
-# How far the noise should move the margins, over their root mean square: the levels to try.
-_LEVELS = 2.0 ** np.arange(-3, 2.1, 0.5)
+# How far the noise should move the margins, over their root mean square: the range to search.
+_LEVELS = (1 / 16, 4)
+_SEARCH = {"maxiter": 6, "xatol": 0.1}
 _TRIAL_DRAWS = 2
 
 
@@ -100,12 +102,13 @@ def choose_deviations(
     unit = shares * _root_mean_square(clean) / np.linalg.norm(shares * slopes)
     seeds = rng.integers(2**63, size=_TRIAL_DRAWS).tolist()
 
-    def at_level(level: float) -> dict[str, float]:
-        deviations = np.clip(np.minimum(level * unit, distances), *np.exp(LOG_DEVIATIONS))
-        return dict(zip(names, deviations.tolist(), strict=True))
+    def at_level(log_level: float) -> dict[str, float]:
+        deviations = np.minimum(math.exp(log_level) * unit, distances)
+        return dict(zip(names, np.clip(deviations, *np.exp(LOG_DEVIATIONS)).tolist(), strict=True))
 
-    def trial_bound(deviations: dict[str, float]) -> float:
-        gaussians = fit_gaussians(problem.weights, deviations, problem.centre)
+    def trial_bound(log_level: float) -> float:
+        gaussians = fit_gaussians(problem.weights, at_level(log_level), problem.centre)
         return additive_bound(measure_noise(problem, clean, gaussians, seeds), delta)
 
-    return min(map(at_level, _LEVELS), key=trial_bound)
+    best = optimize.minimize_scalar(trial_bound, bounds=np.log(_LEVELS), options=_SEARCH)
+    return at_level(best.x)

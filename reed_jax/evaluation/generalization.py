@@ -16,7 +16,7 @@ from reed_jax.bounds.order import log_order_term, log_simplified_term
 from reed_jax.bounds.tight import tight_bound
 from reed_jax.bounds.transductive import check_delta
 from reed_jax.errors import DivergedError, InputError
-from reed_jax.evaluation.measured_bound import DRAWS, measured_bound
+from reed_jax.evaluation.measured_bound import measured_bound
 from reed_jax.models.leaves import Weights
 from reed_jax.models.losses import margin_errors
 from reed_jax.models.model import Model, data_of
@@ -104,7 +104,7 @@ def _measured_terms(model: Model, dataset: Dataset, delta: float, draws: int) ->
 
 
 def measure(
-    model: Model, dataset: Dataset | None = None, delta: float = 0.05, *, draws: int = DRAWS
+    model: Model, dataset: Dataset | None = None, delta: float = 0.05, *, draws: int = 16
 ) -> dict[str, float]:
     """The errors of a model trained on `dataset`, and its bound terms, in float64.
 

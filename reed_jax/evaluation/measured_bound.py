@@ -24,8 +24,6 @@ from reed_jax.models.model import Model, Thresholds, data_of
 from reed_jax.models.network import find_weights
 from reed_jax.records import Dataset
 
-DRAWS = 32
-
 
 def _row(name: str, bounds: ErrorBounds) -> str:
     overall, unseen = (percent(Fraction(f"{x:.10f}"), up=True) for x in bounds)
@@ -140,7 +138,7 @@ def measured_bound(
     dataset: Dataset | None = None,
     *,
     delta: float = 0.05,
-    draws: int = DRAWS,
+    draws: int = 100,
     deviations: float | Mapping[str, Any] | None = None,
     centre: Any = None,
     graph_is_fixed: bool = False,

@@ -11,7 +11,6 @@ import numpy as np
 from jax import Array
 
 from reed_jax import ops
-from reed_jax.bounds.measured import Sizes
 from reed_jax.bounds.measured_estimate import fixed_cost, smooth_kl, soft_verdicts, with_noise
 from reed_jax.bounds.smooth_inversion import smooth_unseen_error_bound
 from reed_jax.bounds.transductive import check_delta, check_sizes
@@ -150,7 +149,7 @@ def train_on_bound(
     untrained = _untrained(dataset, config.replace(normalization="none", **defaults), graph)
     centre = initial_weights(untrained.network, untrained.config)
     start = Model(*untrained, centre, Thresholds.zero(dataset.num_relations))
-    sizes: Sizes = count_triples(start, dataset).sizes
+    sizes = count_triples(start, dataset).sizes
     numbers = (sizes.unseen, fixed_cost(centre.params, sizes, delta), 1, 1)
     terms = _Terms(jax.device_put(centre.params), *(jnp.asarray(x, float) for x in numbers))
     counted = dataset.train.take(slice(sizes.set_aside, None))

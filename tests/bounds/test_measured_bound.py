@@ -14,7 +14,7 @@ from reed_jax import Config, InputError
 from reed_jax.bounds.gaussians import fit_gaussians, in_float64_arrays
 from reed_jax.evaluation.counting import count_triples
 from reed_jax.options.config import DECODER_NAMES, ENCODER_NAMES
-from reed_jax.precision import widened
+from reed_jax.precision import in_float64, widened
 from tests import small
 
 DATA = reed_jax.resplit(small.dataset(), 3)
@@ -99,7 +99,7 @@ def test_a_graph_that_could_hold_other_labels_gives_no_guarantee():
 
 
 def test_measure_reports_the_bound_beside_the_memorisers():
-    result, columns = reed_jax.measured_bound(trained()), reed_jax.measure(trained())
+    result, columns = reed_jax.measured_bound(trained(), draws=16), reed_jax.measure(trained())
     assert 10 ** columns["log10_measured_bound"] == pytest.approx(result.bound)
     assert columns["expected_loss"] < result.bound < 10 ** columns["log10_tight_bound"]
     assert columns["measured_unseen_bound"] == result.weights.unseen >= columns["unseen_error"]
@@ -140,12 +140,11 @@ def test_bad_arguments_are_refused_by_name(options, message):
 
 def estimator(model, **options):
     centre = reed_jax.initial_weights(model.network, model.config)
-    network, centre = widened((model.network, centre))
 
     def estimate(key, params, deviations):
         data = (DATA.full.triples, DATA.train.labels)
         return reed_jax.measured_bound_estimate(
-            key, network, params, centre, deviations, *data, **options
+            key, model.network, params, centre, deviations, *data, **options
         )
 
     return estimate
@@ -164,7 +163,7 @@ def test_the_estimate_is_near_the_bound():
 def test_the_estimates_derivatives_match_finite_differences():
     model = trained()
     estimate = estimator(model)
-    with reed_jax.precision.in_float64():
+    with in_float64():
         params = widened(model.weights.params)
         deviations = {name: np.full(x.shape, 0.2) for name, x in params.items()}
         at = jax.jit(lambda *point: sum(estimate(jax.random.key(0), *point)[:2]))
