@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from reed_jax.bounds.measured import Sizes
-from reed_jax.data.splits import canonical, generator
+from reed_jax.data.splits import is_as_drawn
 from reed_jax.errors import InputError
 from reed_jax.models.model import Model
 from reed_jax.models.rebuilding import check_rebuildable
 from reed_jax.records import Dataset, among
 
-_STREAMS = ("split", "resplit")  # that a uniform split can come from
 _KINDS_OF_GRAPH = 3  # no facts, the whole pool, or a start of the training list
 _NOT_UNIFORM = (
     "The training triples are not known to be a uniform draw from the pool, in random order. "
@@ -28,14 +27,6 @@ class Counting(NamedTuple):
     sizes: Sizes
     log_graphs: float  # what the choice of the graph costs
     caveats: tuple[str, ...]  # the assumptions that are not known to hold
-
-
-def is_uniform(dataset: Dataset) -> bool:
-    """Whether the split's seed gives these training triples again, in this order."""
-    pool, train = canonical(dataset.full).triples, dataset.train.triples
-    orders = (generator(dataset.split_seed, purpose).permutation(len(pool)) for purpose in _STREAMS)
-    is_replayed = any(np.array_equal(pool[order[: len(train)]], train) for order in orders)
-    return dataset.split == "uniform" and is_replayed
 
 
 def _is_whole_pool(facts: np.ndarray, dataset: Dataset) -> bool:
@@ -67,7 +58,7 @@ def count_triples(model: Model, dataset: Dataset, graph_is_fixed: bool = False) 
     """
     m = dataset.train.size
     everything = Sizes(0, m, dataset.unseen.size)
-    uniform = is_uniform(dataset)
+    uniform = is_as_drawn(dataset)
     caveats = () if uniform else (_NOT_UNIFORM,)
     if graph_is_fixed:
         return Counting(everything, 0.0, caveats)
