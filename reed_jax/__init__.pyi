@@ -18,6 +18,7 @@ from .errors import DivergedError, InputError
 from .evaluation.generalization import measure
 from .evaluation.measured_bound import MeasuredBound, measured_bound
 from .evaluation.ranking import rank
+from .evaluation.validation import measure_validation
 from .io.writing import write_table
 from .judging.certify_split import certify_split
 from .linen import DecoderModule, EncoderModule, ReedModule
@@ -119,8 +120,12 @@ __all__ = [
     "log_simplified_term",
     "measure",
     "measure_factors",
+<<<<<<< HEAD
     "measured_bound",
     "measured_bound_estimate",
+=======
+    "measure_validation",
+>>>>>>> main
     "network_for",
     "nnx",
     "normalize_weights",

@@ -107,7 +107,7 @@ def _with_params(model: Model, params: Arrays) -> Model:
     """Rounding to the model's own precision is part of the fixed map from weights to verdicts."""
     own = model.weights
     with np.errstate(over="ignore"):
-        rounded = {name: params[name].astype(like.dtype) for name, like in own.params.items()}
+        rounded: Any = {name: params[name].astype(like.dtype) for name, like in own.params.items()}
     thresholds = Thresholds.zero(len(model.vocabulary.relations))
     return dataclasses.replace(model, weights=Weights(rounded, own.rest), thresholds=thresholds)
 

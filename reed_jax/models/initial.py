@@ -28,7 +28,7 @@ def _draw_rest(network: Network, seed: Array) -> Params:
     return seeded_weights(network, seed).rest
 
 
-def draw_weights(network: Network, seed: Array) -> Weights:
+def draw_weights(network: Network, seed: Array | np.int32) -> Weights:
     """`seeded_weights`, compiled. Call it outside `jit`."""
     rest = _draw_rest(network, seed) if network.owners else {}
     return Weights(_draw_params(network, seed), rest)
