@@ -120,12 +120,9 @@ __all__ = [
     "log_simplified_term",
     "measure",
     "measure_factors",
-<<<<<<< HEAD
+    "measure_validation",
     "measured_bound",
     "measured_bound_estimate",
-=======
-    "measure_validation",
->>>>>>> main
     "network_for",
     "nnx",
     "normalize_weights",
