@@ -58,7 +58,10 @@ def _data_rows(cells: Cells, keep: np.ndarray, layout: Layout, reading: Reading)
     skip(odd, "comment lines")
     if reading.format in ("text", "xlsx") and (head := layout.columns["head"]) < len(layout.header):
         alike = np.flatnonzero(keep & pc.equal(cells.column(head), layout.header[head]).to_numpy())
-        skip([i for i in alike if cells.row(i).cells == layout.header], "repeats of the header")
+        skip(
+            [i for i in alike.tolist() if cells.row(i).cells == layout.header],
+            "repeats of the header",
+        )
     return keep
 
 
