@@ -1,6 +1,7 @@
 """Reads a table of entities' names and numbers, in any format that holds cells."""
 
 import logging
+import re
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from reed_jax.options.data import ReadOptions
 
 _LOG = logging.getLogger("reed_jax")
 _SAMPLE_ROWS = 500
+_DECIMAL_COMMA = re.compile(r"\s*[-+\N{MINUS SIGN}]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?\s*")
 
 
 def cell_rows(source: Any, flag: str) -> tuple[Reading, list[Row]]:
@@ -44,6 +46,9 @@ def read_entity_features(
     has_margin = not any(row.cell(0) for row in rows[:_SAMPLE_ROWS])
     start = int(has_index or has_margin)
     column = _name_column(rows[:_SAMPLE_ROWS], ids, start)
+    has_commas = reading.how.get("delimiter") == "semicolon" and any(
+        _DECIMAL_COMMA.fullmatch(cell) for row in rows for cell in row.cells
+    )
     vectors: dict[int, np.ndarray] = {}
     width = 0
     for row in rows:
@@ -52,7 +57,7 @@ def read_entity_features(
         numbers = row.cells[start:column] + row.cells[column + 1 :]
         if name not in ids or (row is rows[0] and _is_header(row, numbers)):
             continue
-        vector = _vector(numbers, row.line, reading)
+        vector = _vector(numbers, reading.at(row.line), has_commas)
         width = width or len(vector)
         if len(vector) != width:
             raise InputError(
@@ -106,19 +111,24 @@ def _is_header(row: Row, numbers: list[str]) -> bool:
     return row.line == 0 or (first[:1].isalpha() and first not in ("nan", "inf"))
 
 
-def _vector(cells: list[str], line: int, reading: Reading) -> np.ndarray:
+def _vector(cells: list[str], place: str, has_commas: bool) -> np.ndarray:
+    """Where a file has decimal commas, 12.000 may be twelve thousand."""
     if len(cells) == 1 and cells[0].startswith("["):  # a column of lists
         cells = cells[0].strip("[]").split(",")
-    elif reading.how.get("delimiter") == "semicolon":  # whose users write a decimal comma
+    elif has_commas:
+        if pointed := [cell for cell in cells if "." in cell]:
+            raise InputError(
+                f"{place}: {pointed[0]!r} has a point, but other numbers have a decimal comma."
+                " Save the numbers without a mark between thousands."
+            )
         cells = [cell.replace(",", ".") for cell in cells]
     try:
         with np.errstate(over="ignore"):
-            vector = np.array(cells, np.float32)
+            vector = np.array([cell.replace("\N{MINUS SIGN}", "-") for cell in cells], np.float32)
         if not cells or not np.isfinite(vector).all():
             raise ValueError("a number is missing or not finite")
     except ValueError as error:
         raise InputError(
-            f"{reading.at(line)}: {error}. But for the name, every cell must be a number such"
-            " as -1.5."
+            f"{place}: {error}. But for the name, every cell must be a number such as -1.5."
         ) from error
     return vector

@@ -348,7 +348,7 @@ FEATURES = {"a": [1.5, 0], "b": [-2, 0.25], "c": [3, 1e3]}
     [
         "entity,x,y\nc,3,1e3\nstranger,0,0\na,1.5,0\nb,-2,.25\n",
         "3 2\na 1.5 0\nb -2 0.25\nc 3 1000\n",
-        "name;x;y\r\na;1,5;0\r\nb;-2;0,25\r\nc;3;1000\r\n",
+        "name;x;y\r\na;1,5;0\r\nb;\N{MINUS SIGN}2;0,25\r\nc;3;1000\r\n",
         ",name,x,y\n0,a,1.5,0\n1,b,-2,0.25\n2,c,3,1000\n",
         "x,y,name\n1.5,0,a\n-2,0.25,b\n3,1000,c\n",
         ",0,1\na,1.5,0\nb,-2,0.25\nc,3,1000\n",
@@ -372,6 +372,7 @@ def test_entity_features_follow_the_names(tmp_path, content):
         ("a,nan\nb,2\nc,1\n", "line 1.*not finite"),
         ("a,1,2\nb,2\nc,3,4\n", "line 2 has 1 numbers"),
         ("a,1\nb,2\nc,3\na,4\n", "line 4.*two rows"),
+        ("a;0,5;1\nb;12.000;1\nc;3;1\n", "line 2.*'12.000'.*decimal comma"),
         ("a,1\né,2\n".encode() + b"\xe9,3\n", "line 3.*No option reaches.*UTF-8"),
     ],
 )
