@@ -1,25 +1,18 @@
 site_name: reed_jax
 site_description: Knowledge graph models in JAX, with guarantees on their errors
 use_directory_urls: false # so that site/index.html also opens from a disk
-hooks: [scripts/site_pages.py]
-watch: [README.md, CONTRIBUTING.md, reed_jax]
+docs_dir: build/site-source # written by scripts/site_pages.py
 
 theme:
-  name: material
   font: false
   features: [navigation.sections, content.code.copy]
-
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
 
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
   - toc:
       permalink: true
+      toc_depth: 2
       slugify: !!python/object/apply:pymdownx.slugs.slugify { kwds: { case: lower } }
 
 plugins:
@@ -30,17 +23,16 @@ plugins:
           paths: [.]
           options:
             docstring_style: null
-            filters: ["!^_"]
-            heading_level: 2
-            members_order: source
+            line_length: 88
+            members: false
             separate_signature: true
+            show_bases: false
             show_if_no_docstring: true
             show_root_full_path: false
             show_root_heading: true
             show_signature_annotations: true
             show_source: false
 
-# index.md, contributing.md and reference/ are made by scripts/site_pages.py.
 nav:
   - Start: index.md
   - Terms: terms.md

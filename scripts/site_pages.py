@@ -1,15 +1,17 @@
-"""MkDocs hook: adds the pages that docs/ does not hold, from the repository and from the code."""
+"""Writes the site's source: docs/, the pages of the repository's root, and the API reference."""
 
+import ast
 import dataclasses
 import importlib
 import inspect
 import pathlib
 import re
+import shutil
+import textwrap
 from typing import Any
 
-from mkdocs.structure.files import File, Files
-
 ROOT = pathlib.Path(__file__).parent.parent
+SOURCE = ROOT / "build" / "site-source"  # the `docs_dir` of mkdocs.yml
 MODULES = ("", ".linen", ".nnx", ".extend", ".bounds", ".certificates", ".options", ".io")
 OPTIONS = ("Config", "CertifyOptions", "ReadOptions", "SplitOptions")
 
@@ -21,20 +23,53 @@ def _from_the_root(name: str) -> str:
     return re.sub(r"\[([^]]*)\]\((CITATION\.cff|LICENSE)\)", r"\1 (`\2`)", text)
 
 
+def _entry(value: Any, level: int, member: str = "") -> str:
+    """What mkdocstrings replaces by a heading, a signature and a docstring."""
+    # By its own module, since a function can share its name with a subpackage.
+    path = ".".join(filter(None, (value.__module__, value.__name__, member)))
+    return f"::: {path}\n    options:\n      heading_level: {level}"
+
+
+def _fields(kind: type) -> list[str]:
+    """The source lines of a record's fields, whose comments say what they hold."""
+    source = inspect.getsource(kind)
+    (definition,) = ast.parse(source).body
+    assert isinstance(definition, ast.ClassDef)
+    lines, found = source.splitlines(), []
+    for node in definition.body:
+        if isinstance(node, ast.AnnAssign):
+            start = node.lineno - 1
+            while lines[start - 1].lstrip().startswith("#"):
+                start -= 1
+            found += lines[start : node.end_lineno]
+    return [re.sub(r" *# (noqa|type):.*", "", line) for line in found]
+
+
+def _class_entries(kind: type) -> list[str]:
+    """A class's fields and public methods, with those of its bases in this package."""
+    bases = [x for x in reversed(kind.__mro__) if x.__module__.startswith("reed_jax.")]
+    fields = textwrap.dedent("\n".join(line for base in bases for line in _fields(base)))
+    parts = [f"```python\n{fields}\n```"] if fields else []
+    if kind.__name__ in OPTIONS:
+        parts = [f"Its fields are in [a table](option-tables.md#{kind.__name__.lower()})."]
+    owners = {
+        name: base
+        for base in bases
+        for name in re.findall(
+            r"^    def ([a-z]\w*|__init__|__call__)\(", inspect.getsource(base), re.M
+        )
+    }
+    return [*parts, *(_entry(base, 3, name) for name, base in owners.items())]
+
+
 def _reference(name: str) -> str:
-    """An entry for each public name, which mkdocstrings fills from its signature and docstring."""
     module = importlib.import_module(name)
     parts = [f"# {name}", inspect.getdoc(module) or ""]
-    for member in sorted(module.__all__, key=str.lower):
-        value = getattr(module, member)
+    for value in (getattr(module, member) for member in sorted(module.__all__, key=str.lower)):
         if callable(value):
-            # By its own module, since a function such as `audit` can share a subpackage's name.
-            parts.append(f"::: {value.__module__}.{value.__name__}")
-        if member in OPTIONS:
-            parts[-1] += "\n    options:\n      show_if_no_docstring: false"
-            parts.append(
-                f"Its fields are in [the tables of options](option-tables.md#{member.lower()})."
-            )
+            parts.append(_entry(value, 2))
+        if isinstance(value, type):
+            parts += _class_entries(value)
     return "\n\n".join(parts)
 
 
@@ -52,13 +87,19 @@ def _option_tables() -> str:
     return "\n".join(lines)
 
 
-def on_files(files: Files, config: Any) -> Files:
+def main() -> None:
     pages = {
         "index.md": _from_the_root("README.md"),
         "contributing.md": _from_the_root("CONTRIBUTING.md"),
         "reference/option-tables.md": _option_tables(),
         **{f"reference/reed_jax{x}.md": _reference(f"reed_jax{x}") for x in MODULES},
     }
+    shutil.rmtree(SOURCE, ignore_errors=True)
+    shutil.copytree(ROOT / "docs", SOURCE)
+    (SOURCE / "reference").mkdir()
     for path, content in pages.items():
-        files.append(File.generated(config, path, content=content))
-    return files
+        (SOURCE / path).write_text(content, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

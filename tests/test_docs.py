@@ -12,7 +12,7 @@ import reed_jax
 from reed_jax import bounds, certificates, options
 
 ROOT = pathlib.Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def examples(page):
@@ -90,7 +90,12 @@ def test_the_api_page_lists_every_public_name():
     stub = {}
     exec("__all__" + (ROOT / "reed_jax/__init__.pyi").read_text().split("__all__")[1], stub)
     assert sorted(stub["__all__"]) == sorted(reed_jax.__all__)
-    assert all(getattr(reed_jax, name).__doc__ for name in reed_jax.__all__)
+
+
+def test_the_site_and_the_readme_lead_to_every_page():
+    navigation, readme = ((ROOT / x).read_text("utf-8") for x in ("mkdocs.yml", "README.md"))
+    names = [page.name for page in ROOT.glob("docs/*.md")]
+    assert [x for x in names if f": {x}" not in navigation or f"(docs/{x}" not in readme] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

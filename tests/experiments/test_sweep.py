@@ -14,7 +14,7 @@ import reed_jax
 from experiments import sweep
 from tests.experiments.sweeps import arguments, run, write_graph
 
-MANUAL = pathlib.Path(__file__).parents[2] / "docs" / "sweeps.md"
+DOCS = pathlib.Path(__file__).parents[2] / "docs"
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,9 @@ def test_a_bound_is_the_empirical_loss_plus_the_product_of_its_factors(certified
 
 
 def test_the_manual_names_every_column_and_every_flag_of_the_sweep(certified, capsys):
-    named = set(re.findall(r"`(?:--)?([\w-]+)", MANUAL.read_text(encoding="utf-8")))
+    pages = [DOCS / "sweeps.md", *DOCS.glob("measured-bound.md")]
+    manual = "".join(page.read_text(encoding="utf-8") for page in pages)
+    named = set(re.findall(r"`(?:--)?([\w-]+)", manual))
     named = {name.replace("-", "_") for name in named}
     columns = {re.sub("^log10_(margin|tight)_(?!bound)", "", name) for name in certified[1]}
     assert columns - named - set(reed_jax.Config().as_dict()) == set()
