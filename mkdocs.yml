@@ -41,6 +41,7 @@ nav:
       - Methods: methods.md
       - Sweeps: sweeps.md
       - Reading a bound: bounds.md
+      - The measured bound: measured-bound.md
       - The paper's study: study.md
   - For curators:
       - Your own graph: your-graph.md

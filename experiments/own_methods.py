@@ -33,17 +33,35 @@ def _bound(network: Network, weights: Weights, triples: Any) -> Any:
     return reed_jax.tight_bound(network, weights, triples, 2, 1.0)
 
 
-def _parts(network: Network) -> list[bytes]:
-    """All that a method decides: its leaves and their initial laws, edges, and programs."""
+def _exported(function: Any, *arguments: Any) -> str:
+    """The program's text, without line numbers. Unlike `lower`, it holds every constant array."""
+    setting = "jax_traceback_in_locations_limit"
+    limit = getattr(jax.config, setting)
+    jax.config.update(setting, 0)
+    try:
+        return jax.export.export(function, platforms=["cpu"])(*arguments).mlir_module()
+    finally:
+        jax.config.update(setting, limit)
+
+
+@functools.cache
+def _programs(structure: Any, shapes: tuple[jax.ShapeDtypeStruct, ...]) -> bytes:
+    """A hash of a network's leaves, their initial laws and its programs. Settings share it."""
+    network = jax.tree.unflatten(structure, shapes)
     weights = jax.eval_shape(reed_jax.init_weights, network, jax.random.key(0))
-    programs = [_scores_and_gradient.lower(network, weights, _TRIPLES, np.ones((3, 2))).as_text()]
+    texts = [repr(network.architecture.leaves)]
+    texts.append(_exported(_scores_and_gradient, network, weights, _TRIPLES, np.ones((3, 2))))
     with contextlib.suppress(InputError):  # the method has no margin bound
-        programs.append(_bound.lower(network, weights, _TRIPLES).as_text())
-    if any("_python_cpu_callback" in program for program in programs):
-        raise InputError("it calls back into Python.")
-    texts = [repr(network.architecture.leaves), *programs]
+        texts.append(_exported(_bound, network, weights, _TRIPLES))
+    return hashlib.sha256("\0".join(texts).encode()).digest()
+
+
+def _parts(network: Network) -> list[bytes]:
+    """All that a method decides: the programs, and the graph's edges with their weights."""
+    arrays, structure = jax.tree.flatten(network)
+    shapes = tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in arrays)
     edges = [np.asarray(array).tobytes() for array in jax.tree.leaves(network.graph)]
-    return [*(text.encode() for text in texts), *edges]
+    return [_programs(structure, shapes), *edges]
 
 
 @functools.cache
@@ -68,6 +86,7 @@ def code_of(dataset: Dataset, config: Config) -> str:
 def forget_traces() -> None:
     """Makes the next `code_of` look at the methods afresh."""
     _traced.cache_clear()
+    _programs.cache_clear()
 
 
 def config_of(row: Mapping[str, Any]) -> Config | None:

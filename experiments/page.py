@@ -11,7 +11,7 @@ from experiments import metrics
 from experiments.bound_figures import MAX_ROWS
 from experiments.correlations import BOUNDS, ERRORS
 from experiments.studies import OPTIONS, Study, as_text, describe
-from experiments.summary import by_setting, majority_error, underfit_notice
+from experiments.summary import by_setting, guarantee_notice, majority_error, underfit_notice
 
 _ORIGINS = ("device", "reed_jax_version", "jax_version", "optax_version", "python_version")
 
@@ -70,7 +70,7 @@ def _context(section: Section, metric: str) -> dict[str, Any]:
         "majority_error": majority_error(runs),
         "not_guarantees": int((~guarantees).sum()),
         "summary": lines.replace("± ", "±\N{NO-BREAK SPACE}", regex=True),
-        "underfit": underfit_notice(lines),
+        "notices": list(filter(None, [underfit_notice(lines), guarantee_notice(runs)])),
         "own_code": "code" in runs and runs["code"].notna().any(),
         "is_cut": len(section.study.settings) > MAX_ROWS,
         "pictures": {

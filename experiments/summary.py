@@ -86,6 +86,18 @@ def underfit_notice(lines: pd.DataFrame) -> str:
     )
 
 
+def guarantee_notice(runs: pd.DataFrame) -> str:
+    """Says so if some of the measured bounds rest on an assumption that is not met."""
+    flags = runs.reindex(columns=["measured_is_guarantee"]).dropna().astype(bool)
+    count = int((~flags).to_numpy().sum())
+    if not count:
+        return ""
+    return (
+        f"In {count} of {len(flags)} runs the measured bound is no guarantee, since the split is "
+        "not a uniform draw. Give --split uniform."
+    )
+
+
 def majority_error(runs: pd.DataFrame) -> str:
     """The commoner label's unseen error: a range if the runs' splits differ, and "" if unknown."""
     ends = runs["majority_error"].astype(float).agg(["min", "max"]).dropna()

@@ -18,13 +18,12 @@ _NOTES = {
     "empirical": "Errors are mean ± standard deviation over seeds. Empirical is the share of "
     "training triples that miss the margin, expected is the error on all triples, and "
     "generalization is their difference.",
-    "validation": "Choose settings by validation: the other errors read the test triples.",
+    "validation": "Choose settings by validation, which reads no test triple.",
     "order term": "Order term, explicit and tightened are log10. The order term ranks designs and "
-    "bounds nothing.",
-    "tightened": "The bounds on the expected loss hold only for a message graph fixed before a "
-    "uniform split.",
-    "measured bound": "The measured bound says something only below the memoriser's, which holds "
-    "for any model that fits its training triples.",
+    "bounds nothing. "
+    "The other two hold only for a message graph fixed before a uniform split.",
+    "measured bound": "The measured bound is on the expected error. It shows learning only "
+    "below the memoriser's, which any model that fits its training triples meets.",
 }
 
 
@@ -78,7 +77,7 @@ def _results(label: str, runs: pd.DataFrame, metric: str | None) -> tuple[list[s
     first = figures.drop(columns=[heading for group in later for heading in group])
     for group in (first, *(figures[headings] for headings in later)):
         parts += _blocks(names, group)
-    notes = [summary.underfit_notice(lines)]
+    notes = [summary.underfit_notice(lines), summary.guarantee_notice(runs)]
     if error := summary.majority_error(runs):
         notes.append(f"Always giving the commoner label errs on {error} of the unseen triples.")
     if any(notes):
@@ -100,8 +99,8 @@ def results_table(table: pd.DataFrame, metric: str | None = None) -> str:
         paragraphs, shown = _results(str(label), runs, metric)
         parts += paragraphs
         headings += shown
-    notes = " ".join(note for heading, note in _NOTES.items() if heading in headings)
-    return "\n\n".join([*parts, _wrapped(notes)]).rstrip()
+    notes = "\n".join(_wrapped(note) for heading, note in _NOTES.items() if heading in headings)
+    return "\n\n".join([*parts, notes]).rstrip()
 
 
 def plan_table(jobs: Sequence[Job], done: Sequence[bool]) -> str:

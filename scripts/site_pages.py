@@ -45,13 +45,16 @@ def _fields(kind: type) -> list[str]:
     return [re.sub(r" *# (noqa|type):.*", "", line) for line in found]
 
 
-def _class_entries(kind: type) -> list[str]:
-    """A class's fields and public methods, with those of its bases in this package."""
+def _class_entries(kind: type, public: list[Any]) -> list[str]:
+    """A class's fields and public methods, with those of bases that have no entry of their own."""
     bases = [x for x in reversed(kind.__mro__) if x.__module__.startswith("reed_jax.")]
+    parents = [base for base in bases[:-1] if base in public]
+    bases = [base for base in bases if base not in parents]
     fields = textwrap.dedent("\n".join(line for base in bases for line in _fields(base)))
     parts = [f"```python\n{fields}\n```"] if fields else []
     if kind.__name__ in OPTIONS:
         parts = [f"Its fields are in [a table](option-tables.md#{kind.__name__.lower()})."]
+    parts += [f"It is a `{parent.__name__}`, with that class's members." for parent in parents]
     owners = {
         name: base
         for base in bases
@@ -65,11 +68,12 @@ def _class_entries(kind: type) -> list[str]:
 def _reference(name: str) -> str:
     module = importlib.import_module(name)
     parts = [f"# {name}", inspect.getdoc(module) or ""]
-    for value in (getattr(module, member) for member in sorted(module.__all__, key=str.lower)):
+    public = [getattr(module, member) for member in sorted(module.__all__, key=str.lower)]
+    for value in public:
         if callable(value):
             parts.append(_entry(value, 2))
         if isinstance(value, type):
-            parts += _class_entries(value)
+            parts += _class_entries(value, public)
     return "\n\n".join(parts)
 
 

@@ -104,16 +104,16 @@ def train(
 ) -> Model:
     """Trains what `config` says, with any of its parts replaced by your own.
 
-    devices: with several, of one process or many, the model is sharded over them.
-    progress: is told the steps taken and the most there are.
-    optimizer: an Optax optimizer in place of Adam. `config.normalization` still follows each step.
-    loss: maps margins [n] and labels [n], 1.0 for true and 0.0 for false, to each triple's loss, as
-        `optax.sigmoid_binary_cross_entropy` does. It also serves fresh negatives.
-    penalty: maps the network and the `Weights` to a number that is added to the loss.
-    weights: to start from, as in `find_weights`, for `network_for(dataset, config)`.
-    callback: is called after every `callback_every` steps, and after the last, with the number of
-        steps taken, the loss before the last of them, and the `Weights`. Returning True stops the
-        run.
+    - `devices`: with several, of one process or many, the model is sharded over them.
+    - `progress` is told the steps taken and the most there are.
+    - `optimizer`: any of Optax's, in place of Adam. `config.normalization` still follows each step.
+    - `loss` maps margins [n] and labels [n], 1.0 for true and 0.0 for false, to each triple's loss,
+      as `optax.sigmoid_binary_cross_entropy` does. It also serves fresh negatives.
+    - `penalty` maps the network and the `Weights` to a number that is added to the loss.
+    - `weights`: where to start, as in `find_weights`, for `network_for(dataset, config)`.
+    - `callback` is called after every `callback_every` steps, and after the last, with the number
+      of steps taken, the loss before the last of them, and the `Weights`. Returning True stops the
+      run.
 
     Raises `DivergedError` if the loss or a weight stops being finite.
     """

@@ -67,7 +67,7 @@ def test_the_code_follows_what_a_method_computes_and_not_its_text(
     module, graph, monkeypatch, caplog
 ):
     first = _code(module, graph, SOURCE)
-    assert _code(module, graph, "# A comment.\n" + SOURCE.replace("scale", "gate")) == first
+    assert _code(module, graph, "# A comment.\n\n" + SOURCE.replace("scale", "gate")) == first
     edits = [
         ("rows * factors", "rows / factors"),
         ("rows * factors", "jax.lax.stop_gradient(rows) * factors"),

@@ -53,3 +53,10 @@ def test_a_setting_that_underfits_is_marked(columns, underfits):
     text = _printed([record(norm=7, **columns), record(norm=8)])
     assert ("Models underfit in 1 of 2 settings" in text) == underfits
     assert re.findall(r"^ *(\d) .*1\*", text, re.MULTILINE) == (["7"] if underfits else [])
+
+
+@pytest.mark.parametrize(("flags", "count"), [([True, None], 0), ([True, False, None], 1)])
+def test_a_measured_bound_that_is_no_guarantee_is_flagged(flags, count):
+    text = _printed([record(seed=i, measured_is_guarantee=x) for i, x in enumerate(flags)])
+    assert text.count("In 1 of 2 runs the measured bound is no guarantee") == count
+    assert text.count("no guarantee") == count
