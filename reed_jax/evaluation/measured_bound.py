@@ -1,6 +1,7 @@
 """The measured bound of a trained model. See docs/measured-bound.md."""
 
 import dataclasses
+import math
 import textwrap
 from collections.abc import Mapping
 from fractions import Fraction
@@ -86,10 +87,11 @@ class MeasuredBound:
                 f"This is not a guarantee. {' '.join(self.caveats)} If the assumptions held, "
                 f"then with {level} confidence the error rates would be at most:"
             )
+        total = math.ceil(1000 * self.bound) / 1000
         closing = (
             f"Always giving the commoner label errs on {self.majority_error:.1%} of the training "
             "triples: only an unseen bound below that shows that something was learned. The sum "
-            f"that compares models is {self.bound:.3f}, from a noisy error of "
+            f"that compares models is {total:.3f}, from a noisy error of "
             f"{self.noisy_error:.3f}, a disagreement of {self.disagreement:.3f}, and a KL of "
             f"{self.kl:,.0f} on {self.num_counted:,} triples. Fitted thresholds are not covered."
         )
@@ -171,13 +173,14 @@ def measured_bound(
     problem = dataclasses.replace(_problem(model, dataset, centre, sizes), log_graphs=log_graphs)
     clean = problem.margins(problem.weights)
 
-    # The noise that is counted must be independent of the noise that chose the deviations.
-    stream = private_generator(seed, dataset.train.triples, np.array([model.config.seed]))
-    for_search, for_draws = stream.spawn(2)
     if deviations is None:
-        deviations = choose_deviations(problem, clean, delta, for_search)
+        rng = np.random.default_rng([seed, model.config.seed])
+        deviations = choose_deviations(problem, clean, delta, rng)
     gaussians = fit_gaussians(problem.weights, deviations, problem.centre)
-    seeds = for_draws.integers(2**63, size=draws).tolist()
+    # The noise depends on the posterior's own bytes, so nothing can have been fitted to it.
+    posterior = (array for leaf in gaussians.values() for array in (leaf.mean, leaf.deviation))
+    stream = private_generator(seed, dataset.train.triples, *posterior)
+    seeds = stream.integers(2**63, size=draws).tolist()
     seen = measure_noise(problem, clean, gaussians, seeds)
 
     of_draws = [measured.draw_bounds(seen, index, delta) for index in range(draws)]
