@@ -1,6 +1,11 @@
 import gc
 import os
 
+# Before NumPy loads. On the tests' small arrays, more threads only wait for each other.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# The tests' programs are tiny, so compiling them is most of the time. See `optimized`.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+
 import jax
 import pytest
 from hypothesis import HealthCheck, settings
@@ -15,18 +20,23 @@ settings.register_profile(
     "seeded", deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-# The tests' programs are tiny, so compiling them is most of the time.
-QUICK_COMPILING = [
-    "--xla_backend_optimization_level=0",
-    "--xla_llvm_disable_expensive_passes=true",
-    "--xla_cpu_parallel_codegen_split_count=1",
-]
+
+QUICK_COMPILING = "--xla_cpu_parallel_codegen_split_count=1"
 if jax.__version_info__ < (0, 11):  # later versions drop this flag, and XLA aborts on it
-    QUICK_COMPILING.append("--xla_cpu_use_fusion_emitters=false")
-os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILING))
+    QUICK_COMPILING += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", QUICK_COMPILING)
 jax.config.update("jax_traceback_in_locations_limit", 0)
 # Tracing makes many short-lived objects, and each full collection walks all of JAX's caches.
 gc.set_threshold(50_000, 20, 100)
+
+
+@pytest.fixture
+def optimized():
+    """For a test that trains at a real size, where running takes longer than compiling."""
+    usual = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", usual)
 
 
 @pytest.fixture

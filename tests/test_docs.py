@@ -32,7 +32,7 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_readme_certifies_a_model(capsys):
+def test_the_readme_certifies_a_model(capsys, optimized):
     names = run("README.md")
     assert names["graph"].nodes.shape == (4, 8)
     result, labels = names["result"], names["data"].unseen.labels
@@ -54,7 +54,7 @@ def test_the_guide_to_own_models(tmp_path):
     assert np.abs(names["gradient"]["query"]).max() > 0
 
     # The last product is the sharpness times a unit vector only if that is an eigenvector.
-    assert optax.tree.norm(names["direction"]) == pytest.approx(abs(names["sharpness"]), rel=0.01)
+    np.testing.assert_allclose(optax.tree.norm(names["direction"]), abs(names["sharpness"]), 0.01)
 
     assert names["losses"][-1] < 0.1 <= names["losses"][-2]
     assert len(names["model"].history.losses) == names["steps"][-1] < 200
@@ -73,7 +73,7 @@ def test_the_page_on_bounds():
     assert terms["log10_tight_bound"] < terms["log10_margin_bound"]
 
 
-def test_the_first_example_on_your_graph():
+def test_the_first_example_on_your_graph(optimized):
     assert reed_jax.evaluate(run("docs/your-graph.md", 1)["model"])["accuracy"] > 0.6
 
 

@@ -35,7 +35,8 @@ def check_two_derivatives(line, step=1e-6):
     """The slope is taken in reverse mode and then differentiated forwards, as `hessian` does."""
 
     def value_and_slope(t):
-        return line(t), jax.jacrev(line)(t)
+        value, pull_back = jax.vjp(line, t)
+        return value, jax.vmap(pull_back)(jnp.eye(len(value)))[0]
 
     evaluate = jax.jit(lambda t: jax.jvp(value_and_slope, (t,), (1.0,)))
     (_, backward), (forward, curvature) = evaluate(0.0)
@@ -47,7 +48,15 @@ def check_two_derivatives(line, step=1e-6):
     np.testing.assert_allclose(curvature, curvatures, rtol=1e-4, atol=1e-7)
 
 
-def test_in_the_weights_on_umls(float64):
+def test_in_the_weights(float64):
+    network, weights = small.model(layers=1, decoder="td", inputs="embedding", phi="tanh")
+    layout = reed_jax.lay_out(network, "buckets")
+    line = along_a_line(lambda p: terms(network, p, small.dataset(), layout), weights.params)
+    check_two_derivatives(line)
+
+
+@pytest.mark.slow
+def test_in_the_weights_of_two_layers_on_umls(float64):
     data = reed_jax.load_dataset("umls")
     network = reed_jax.network_for(data, Config(dim=3, layers=2, decoder="td", phi="tanh"))
     layout, rng = reed_jax.lay_out(network, "buckets"), np.random.default_rng(0)

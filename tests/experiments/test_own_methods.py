@@ -12,6 +12,7 @@ import reed_jax
 from experiments import own_methods, sweep
 from experiments.store import Store
 from reed_jax import cli
+from reed_jax.models import methods
 from reed_jax.options import import_methods
 from tests.experiments.sweeps import arguments, folder_of, record, run
 
@@ -47,6 +48,7 @@ def module(tmp_path, monkeypatch):
     path.write_text("")
     import_methods([str(path)])
     del sys.modules["my_methods"]
+    methods.DECODERS.pop("gated", None)
 
 
 @pytest.fixture

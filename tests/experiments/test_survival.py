@@ -51,6 +51,7 @@ def _seeds(configs):
     return [config.seed for config in configs]
 
 
+@pytest.mark.slow
 def test_after_kill_9_the_same_command_does_only_what_is_missing(graph, tmp_path, trained):
     options, out = ("--seeds", *range(6)), tmp_path / "killed"
     whole = run(graph, tmp_path / "whole", *options)
@@ -69,6 +70,7 @@ def test_after_kill_9_the_same_command_does_only_what_is_missing(graph, tmp_path
     pd.testing.assert_frame_equal(resumed[figures], whole[figures], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_two_processes_on_one_folder_lose_nothing_and_repeat_nothing(graph, tmp_path, trained):
     run(graph, tmp_path / "compiled")
     trained.clear()

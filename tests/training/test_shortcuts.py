@@ -193,6 +193,7 @@ def test_without_a_cpu_backend_a_gpu_scores_and_a_tpu_is_refused_before_training
         reed_jax.train(small.dataset(), config, progress=pytest.fail)
 
 
+@pytest.mark.slow  # it empties JAX's caches, so later tests compile again
 def test_the_emulation_rounds_both_operands_and_the_gradients():
     left, right = np.random.default_rng(0).normal(size=(2, 5, 5)).astype(np.float32)
     product = jax.jit(jax.value_and_grad(lambda a, b: jnp.sum(jnp.sin(a @ b))))
