@@ -29,6 +29,7 @@ def idle_options(config: Config, certify: CertifyOptions | None = None) -> tuple
         "norm": config.normalization == "none",
         "sampler": not config.negatives,
         "contrast_weight": not config.contrasts,
+        "initial_scale": config.inputs != "embedding",
         "check_every": not config.patience,
         "updates": config.reads_every_entity is not None,
         "prior": certify is not None and certify.method in ("holdout", "disagreement"),

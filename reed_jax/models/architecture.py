@@ -108,9 +108,9 @@ def resolve(config: Config, *, has_features: bool) -> Config:
     return config.replace(inputs=inputs, aggregator=aggregator, phi=config.phi or method.phi)
 
 
-def input_table(name: str, count: int, width: int) -> Leaf:
+def input_table(name: str, count: int, width: int, scale: float = 1.0) -> Leaf:
     """A learned H^(0) or R^(0)."""
-    return Leaf(name, (count, width), width**-0.5)
+    return Leaf(name, (count, width), scale * width**-0.5)
 
 
 def _inputs(config: Config, sizes: Sizes) -> tuple[Rows, Rows, Leaf | None, Leaf | None]:
@@ -123,7 +123,8 @@ def _inputs(config: Config, sizes: Sizes) -> tuple[Rows, Rows, Leaf | None, Leaf
         entities = Rows(sizes.entity_features or 0)
         relations = Rows(sizes.relation_features) if sizes.relation_features else relations
     if config.inputs == "embedding":
-        entities, entity_table = Rows(dim), input_table("entities", sizes.num_entities, dim)
+        entities = Rows(dim)
+        entity_table = input_table("entities", sizes.num_entities, dim, config.initial_scale)
         if config.layers and ENCODERS[config.encoder].reads_relations:
             relations, relation_table = Rows(dim), input_table("relations", count, dim)
     return entities, relations, entity_table, relation_table

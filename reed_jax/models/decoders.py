@@ -66,10 +66,19 @@ class Decoder(abc.ABC):
         return self.margins(params, encoded, queries).reshape(negatives.shape[:2])
 
     def completions(
-        self, params: Params, encoded: Encoded, known: Array, relations: Array, missing: End
+        self,
+        params: Params,
+        encoded: Encoded,
+        known: Array,
+        relations: Array,
+        missing: End,
+        among: Array | None = None,
     ) -> Array:
-        """Margins [n, entities] with every entity at the `missing` end of each of n pairs."""
-        everyone = jnp.arange(len(encoded.entities))
+        """Margins [n, entities] with every entity at the `missing` end of each of n pairs.
+
+        With the ids `among`, only those entities are tried.
+        """
+        everyone = jnp.arange(len(encoded.entities)) if among is None else among
 
         @jax.checkpoint
         def complete(query: tuple[Array, Array]) -> Array:

@@ -135,6 +135,8 @@ def rescal(space: Space) -> Family:
 def _bilinear(name: str, family: type[Family], multiple: int = 1) -> DecoderMethod:
     def side(space: Space) -> Family:
         space.require_multiple(name, multiple)
+        if space.config.relation_start == "identity":  # the true score less the false one is x . y
+            return family(space.vectors("r", 0.07, mean=0.5 if space.prefix == "true" else -0.5))
         spreads = family is structured.Circulant  # each entry of r meets every coordinate
         return family(space.vectors("r", space.width**-0.5 if spreads else 0.5))
 

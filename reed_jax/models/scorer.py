@@ -89,13 +89,21 @@ class Scorer:
         return np.concatenate([np.zeros(0), *parts])
 
     def completions(
-        self, known: np.ndarray, relations: np.ndarray, missing: End
+        self,
+        known: np.ndarray,
+        relations: np.ndarray,
+        missing: End,
+        among: np.ndarray | None = None,
     ) -> Iterator[np.ndarray]:
-        """Yields margins [some queries, entities], with each entity at the `missing` end."""
+        """Yields margins [some queries, entities], with each entity at the `missing` end.
+
+        With the ids `among`, only those entities are tried.
+        """
         queries = np.stack([known, relations, known], axis=1)
         check_triples(queries, *self._sizes)
-        for run, count in _chunks(queries, max(1, _COMPLETION_CELLS // self._sizes[0])):
+        tried = self._sizes[0] if among is None else len(among)
+        for run, count in _chunks(queries, max(1, _COMPLETION_CELLS // tried)):
             with self._precision():
                 state = (self._decoder, self._params, self.encoded)
-                margins = np.asarray(_completions(*state, run[:, 0], run[:, 1], missing))
+                margins = np.asarray(_completions(*state, run[:, 0], run[:, 1], missing, among))
             yield margins[:count]

@@ -29,6 +29,10 @@ def replaced_entities(facts: Array, negatives: Array) -> tuple[Array, Array]:
     return kept.ravel(), jnp.where(new_head, negatives[..., 0], negatives[..., 2]).ravel()
 
 
+def _only(encoded: Encoded, among: Array | None) -> Encoded:
+    return encoded if among is None else encoded._replace(entities=take(encoded.entities, among))
+
+
 def _squared_lengths(rows: Array) -> Array:
     return jnp.sum(jnp.square(rows), axis=1)
 
@@ -94,11 +98,18 @@ class LinearTranslational(Translational):
         return (false - true).reshape(negatives.shape[:2])
 
     def completions(
-        self, params: Params, encoded: Encoded, known: Array, relations: Array, missing: End
+        self,
+        params: Params,
+        encoded: Encoded,
+        known: Array,
+        relations: Array,
+        missing: End,
+        among: Array | None = None,
     ) -> Array:
         """Expands ||q - x M_r||^2, so that no array is [n, entities, width]."""
         encoded = self.normalized(encoded)
-        H, R = encoded
+        sought = _only(encoded, among)
+        H, R = sought
         given = Pairs(known, relations)
         each_target = Pairs(jnp.arange(len(known)), relations)
 
@@ -111,7 +122,7 @@ class LinearTranslational(Translational):
 
             _, times_transpose = jax.vjp(project, jnp.zeros_like(H, shape=(len(known), H.shape[1])))
             cross = times_transpose(targets)[0] @ H.T
-            lengths = self._projected_lengths(far, params, encoded, relations)
+            lengths = self._projected_lengths(far, params, sought, relations)
             return safe_sqrt(_squared_lengths(targets)[:, None] - 2 * cross + lengths)
 
         return distances(0) - distances(1)
@@ -171,7 +182,13 @@ class LinearSemantic(Semantic):
         return ops.dots(projected, LazyRows(encoded.entities, new)).reshape(negatives.shape[:2])
 
     def completions(
-        self, params: Params, encoded: Encoded, known: Array, relations: Array, missing: End
+        self,
+        params: Params,
+        encoded: Encoded,
+        known: Array,
+        relations: Array,
+        missing: End,
+        among: Array | None = None,
     ) -> Array:
         projected = self._difference(params, encoded, Pairs(known, relations), _OTHER_END[missing])
-        return projected.rows() @ encoded.entities.T
+        return projected.rows() @ _only(encoded, among).entities.T

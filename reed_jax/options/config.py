@@ -75,6 +75,12 @@ class Config(Options):
         "the relation, or either at random.",
         choices=("uniform", "relation", "mixed"),
     )
+    rivals: int = option(
+        0,
+        "With one-vs-all, the entities drawn at each step to stand for all of them; 0 uses all.",
+        at_least=0,
+        at_most=2**20,
+    )
     contrast_weight: float = option(
         1.0, "Weight of a fact's fresh negatives, or of its one-vs-all loss.", above=0
     )
@@ -96,7 +102,18 @@ class Config(Options):
         at_least=0,
         at_most=2**20,
     )
-    learning_rate: float = option(5e-4, "Adam's step size.", above=0)
+    optimizer: str = option(
+        "adam",
+        "Adam, or Adagrad with one rate for each row, which suits sparse graphs.",
+        choices=("adam", "adagrad"),
+    )
+    learning_rate: float = option(5e-4, "The optimizer's step size.", above=0)
+    initial_scale: float = option(1.0, "Multiplies the entity table's initial weights.", above=0)
+    relation_start: str = option(
+        "random",
+        "DistMult's relations start at random, or as the identity, where linked entities attract.",
+        choices=("random", "identity"),
+    )
     schedule: str = option(
         "constant", "The step size over the epochs.", choices=("constant", "cosine")
     )
@@ -153,6 +170,10 @@ class Config(Options):
                 "--loss one-vs-all already sets each fact against every entity. Use "
                 "--negatives 0, or --loss cross-entropy."
             )
+        if self.rivals and self.loss != "one-vs-all":
+            raise InputError("--rivals is for --loss one-vs-all. Give that too, or use --rivals 0.")
+        if self.relation_start != "random" and self.decoder != "distmult":
+            raise InputError("--relation-start identity is for --decoder distmult. Use random.")
         if self.neighbours and (self.loss == "one-vs-all" or self.bound_penalty):
             raise InputError(
                 "--neighbours encodes only a batch's entities, but --loss one-vs-all and "
@@ -166,7 +187,7 @@ class Config(Options):
             "layers without --neighbours pass messages over the whole graph": (
                 self.layers and not self.neighbours
             ),
-            "--loss one-vs-all scores every entity": self.loss == "one-vs-all",
+            "--loss one-vs-all scores every entity": self.loss == "one-vs-all" and not self.rivals,
             "--bound-penalty reads every row": self.bound_penalty,
             f"--normalization {self.normalization} scales every row": self.normalization != "none",
             f"--inputs {self.inputs} trains no table of entities": (

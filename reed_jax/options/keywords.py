@@ -48,6 +48,7 @@ class ConfigKeywords(TypedDict, total=False):
     margin: float
     negatives: int
     sampler: str
+    rivals: int
     contrast_weight: float
     dropout: float
     weight_decay: float
@@ -56,7 +57,10 @@ class ConfigKeywords(TypedDict, total=False):
     epochs: int
     batches: int
     neighbours: int
+    optimizer: str
     learning_rate: float
+    initial_scale: float
+    relation_start: str
     schedule: str
     normalization: str
     norm: float
@@ -70,8 +74,17 @@ class ConfigKeywords(TypedDict, total=False):
     updates: str
 
 
-class FitKeywords(DataKeywords, ConfigKeywords, total=False):
-    pass
+class JudgeKeywords(TypedDict, total=False):
+    evidence: bool
+    use: str | None
+
+
+class FitKeywords(DataKeywords, ConfigKeywords, JudgeKeywords, total=False):
+    text_model: str | None
+
+
+class SuspectsKeywords(ReadKeywords, ConfigKeywords, total=False):
+    evidence: bool
 
 
 class EvaluateKeywords(ReadKeywords, total=False):

@@ -52,8 +52,9 @@ def estimate_cost(network: Network, config: Config, train: Labelled) -> Cost:
     numbers += 2 * _gathered_weights(changing, architecture.num_relations, matrix_size)
     flops += 6 * matrix_size * (changing + (rows - changing) / 3)
     if config.loss == "one-vs-all":
-        numbers += facts * entities * (14 if translational else 5)
-        flops += 12 * facts * entities * width * (2 if translational else 1)
+        rivals = config.rivals or entities
+        numbers += facts * rivals * (14 if translational else 5)
+        flops += 12 * facts * rivals * width * (2 if translational else 1)
 
     nodes = 2 * rows
     for _ in range(config.layers):

@@ -21,6 +21,23 @@ class _Paper(NamedTuple):
 
 _MOST_RANKED = 20_000  # entities, for one-vs-all to be a default
 _LEAST_FOR_TOUCHED = 100_000  # entities, for a step to update only the rows that it touches
+_LEAST_FOR_TOUCHED_RIVALS = 15_000  # likewise with Adagrad, whose result is then the same
+_RIVALS = 128
+_SPARSE = 8  # training triples for each entity, below which a graph is sparse
+# Giving one of these options, or another value of the next, selects fresh negatives and Adam.
+_OWN_RECIPE = {
+    *("encoder", "loss", "negatives", "sampler", "contrast_weight", "cubic_penalty", "margin"),
+    *("learning_rate", "weight_decay", "norm"),
+}
+_FITS_RIVALS: dict[str, tuple[Any, ...]] = {
+    "decoder": ("complex", "distmult"),
+    "layers": (0,),
+    "neighbours": (0,),
+    "bound_penalty": (0,),
+    "inputs": ("auto", "embedding"),
+    "normalization": ("none",),
+    "optimizer": ("adagrad",),
+}
 _UMLS = _Paper(48, 0.75, (2e-4, 5e-4), (10, 12.5, 15))
 _OTHER = _Paper(64, 0.5, (5e-4, 5e-4), (10, 15, 20))
 _PAPER = {
@@ -52,8 +69,9 @@ def paper_config(dataset: Dataset, **options: Unpack[ConfigKeywords]) -> Config:
 def practical_config(dataset: Dataset, **options: Unpack[ConfigKeywords]) -> Config:
     """Settings that learn well on most graphs, changed by `options`.
 
-    The model is a shallow ComplEx unless an encoder is named. Batches and epochs follow the size
-    of the data. Validation triples, if they have both labels, stop training and set thresholds.
+    The model is shallow unless an encoder is named: DistMult on a sparse graph, and otherwise
+    ComplEx. Batches and epochs follow the size of the data. Validation triples, if they have both
+    labels, stop training and set thresholds.
     """
     valid = dataset.valid.labels
     return practical_config_for(
@@ -62,6 +80,48 @@ def practical_config(dataset: Dataset, **options: Unpack[ConfigKeywords]) -> Con
         num_training=dataset.train.size,
         validates=bool(valid.any() and not valid.all()),
         has_features=dataset.entity_features is not None,
+    )
+
+
+def _takes_rivals(options: Mapping[str, Any], num_entities: int, has_features: bool) -> bool:
+    """Whether nothing that was asked for is at odds with `_with_rivals`."""
+    is_plain = all(options[name] in fits for name, fits in _FITS_RIVALS.items() if name in options)
+    is_large = num_entities > 2 * _RIVALS
+    return is_plain and is_large and not has_features and not options.keys() & _OWN_RECIPE
+
+
+def _with_rivals(
+    options: Mapping[str, Any], num_entities: int, num_training: int, validates: bool
+) -> Config:
+    """A softmax over shared rivals, from small weights, with Adagrad and the cubic penalty.
+
+    An entity with few facts can only be placed near its neighbours, so on a sparse graph every
+    relation starts as the identity, and a stronger penalty keeps facts from being learned by heart.
+    """
+    decoder = "distmult" if num_training < _SPARSE * num_entities else "complex"
+    decoder = options.get("decoder", decoder)
+    is_sparse = decoder == "distmult" and num_training < _SPARSE * num_entities
+    batches = options.get("batches", math.ceil(num_training / 2048))
+    epochs = min(200, max(10, math.ceil((2500 if is_sparse else 1000) / batches)))
+    return Config(
+        decoder=decoder,
+        layers=0,
+        dim=128,
+        loss="one-vs-all",
+        rivals=_RIVALS,
+        contrast_weight=30,
+        cubic_penalty=3 if is_sparse else 1.5,
+        normalization="none",
+        optimizer="adagrad",
+        learning_rate=0.3 if is_sparse else 0.1,
+        initial_scale=0.01 if is_sparse else 0.1,
+        relation_start="identity" if is_sparse else "random",
+        updates="touched" if num_entities >= _LEAST_FOR_TOUCHED_RIVALS else "all",
+        batches=batches,
+        epochs=epochs,
+        check_every=max(1, options.get("epochs", epochs) // 10),
+        patience=5 if validates else 0,
+        thresholds="fitted" if validates else "zero",
     )
 
 
@@ -74,6 +134,9 @@ def practical_config_for(
     has_features: bool,
 ) -> Config:
     """`practical_config`, from all that it reads of the data."""
+    if _takes_rivals(options, num_entities, has_features):
+        base = _with_rivals(options, num_entities, num_training, validates)
+        return _completed(base, options, has_features)
     layers = 2 if "encoder" in options else 0
     asked = Config().replace(**{"layers": layers, **options})
     whole_graph = asked.layers and not asked.neighbours
@@ -92,7 +155,7 @@ def practical_config_for(
     # At threshold zero, two translations can only cut a half-space. A softmax leaves it free.
     ranks = asked.decoder in ("transe", "transh") and num_entities <= _MOST_RANKED
     ranks &= validates and not options.keys() & {"loss", "negatives", "neighbours", "thresholds"}
-    loss = "one-vs-all" if ranks else options.get("loss", "cross-entropy")
+    loss = "one-vs-all" if ranks or options.get("rivals") else options.get("loss", "cross-entropy")
     base = Config(
         decoder="complex",
         layers=asked.layers,

@@ -24,6 +24,7 @@ from reed_jax.options.config import Config
 from reed_jax.records import Labelled
 from reed_jax.training.negatives import Sampler, build_sampler
 from reed_jax.training.neighbours import edge_starts
+from reed_jax.training.rivals import RivalRates, rival_rates
 
 # Maps margins [n] and labels [n], 1.0 for true and 0.0 for false, to each triple's loss.
 Loss = Callable[[Array, Array], Array]
@@ -45,6 +46,8 @@ class StaticOptions:
     loss: str
     negatives: int
     sampler: str
+    rivals: int
+    optimizer: str
     neighbours: int
     normalization: str
     schedule: str
@@ -62,6 +65,8 @@ class StaticOptions:
             loss=config.loss,
             negatives=config.negatives,
             sampler=config.sampler,
+            rivals=config.rivals,
+            optimizer=config.optimizer,
             neighbours=config.neighbours,
             normalization=config.normalization,
             schedule=config.schedule,
@@ -112,6 +117,7 @@ class TrainingArrays(NamedTuple):
     sampler: Sampler | None = None
     starts: Array | None = None  # for neighbour sampling
     noise: NoisePlan | None = None  # for the bound penalty
+    rates: RivalRates | None = None
     extra: Any = None  # for an objective other than `batch_loss`
 
 
@@ -154,6 +160,8 @@ def training_arrays(
         arrays = arrays._replace(facts=jax.device_put(np.asarray(facts, np.int32)))
         if config.negatives:
             arrays = arrays._replace(sampler=build_sampler(facts, pool, num_relations))
+        elif config.rivals:
+            arrays = arrays._replace(rates=rival_rates(facts, network.num_entities, num_relations))
     if config.bound_penalty:
         everything = np.concatenate([train.triples, pool])
         arrays = arrays._replace(noise=jax.jit(noise_plan)(network, everything))

@@ -18,6 +18,7 @@ from reed_jax.models.leaves import Params, Weights
 from reed_jax.models.network import Network
 from reed_jax.models.normalizing import normalized
 from reed_jax.training import active
+from reed_jax.training.adagrad import scale_by_row_adagrad
 from reed_jax.training.inputs import Batch, StaticOptions, TracedOptions, TrainingArrays
 from reed_jax.training.objective import batch_loss
 from reed_jax.training.touched import touched_loss
@@ -51,11 +52,11 @@ def _learning_rate(static: StaticOptions, traced: TracedOptions, step: Array | i
 def _optimizer(
     static: StaticOptions, traced: TracedOptions, step: Array | int
 ) -> optax.GradientTransformationExtraArgs:
-    """The caller's optimizer, or else Adam with decoupled weight decay."""
+    """The caller's optimizer, or else the config's with decoupled weight decay."""
     if static.overrides.optimizer is not None:
         return static.overrides.optimizer
     return optax.chain(
-        optax.scale_by_adam(),
+        optax.scale_by_adam() if static.optimizer == "adam" else scale_by_row_adagrad(),
         optax.add_decayed_weights(traced.weight_decay) if static.decays else optax.identity(),
         optax.scale(-_learning_rate(static, traced, step)),
     )

@@ -19,6 +19,7 @@ from reed_jax.models.ramp import Propagate, Representations
 from reed_jax.training.inputs import Batch, StaticOptions, TracedOptions, TrainingArrays
 from reed_jax.training.negatives import corrupt
 from reed_jax.training.neighbours import encode_sampled
+from reed_jax.training.rivals import Rivals, draw_rivals, one_vs_rivals
 
 
 def _select(array: Array, rows: Array | None) -> tuple[Array, Array]:
@@ -54,8 +55,13 @@ def one_vs_all(decoder: Decoder, params: Params, encoded: Encoded, facts: Array)
     return (of_tails + of_heads) / 2
 
 
-def _cubes(decoder: Decoder, params: Params, encoded: Encoded, triples: Array) -> Array:
-    """For each triple, sum |x|^3 over its entities' rows and its relation's decoder blocks."""
+def _cubes(
+    decoder: Decoder, params: Params, encoded: Encoded, triples: Array, ends: Array | float = 1.0
+) -> Array:
+    """For each triple, sum |x|^3 over its entities' rows and its relation's decoder blocks.
+
+    `ends` weights each triple's head and tail.
+    """
 
     def of_blocks(array: Array) -> Array:
         return jnp.sum(jnp.abs(array.reshape(len(array), -1)) ** 3, axis=1)
@@ -64,8 +70,8 @@ def _cubes(decoder: Decoder, params: Params, encoded: Encoded, triples: Array) -
     relations = sum(
         (of_blocks(params[name]) for name in sorted(own)), jnp.zeros(decoder.num_relations)
     )
-    entities = of_blocks(encoded.entities)
-    return entities[triples[:, 0]] + relations[triples[:, 1]] + entities[triples[:, 2]]
+    entities = of_blocks(encoded.entities)[triples[:, ::2]] * ends
+    return entities[:, 0] + relations[triples[:, 1]] + entities[:, 1]
 
 
 class Examples(NamedTuple):
@@ -75,8 +81,10 @@ class Examples(NamedTuple):
     labels: Array
     weights: Array
     facts: Array | None = None  # [p, 3]
-    fact_weights: Array | None = None  # [p] for the one-vs-all loss, or [p, count] for negatives
+    fact_weights: Array | None = None  # [p] for one-vs-all, [p, 2] with rivals, or [p, count]
     negatives: Array | None = None  # [p, count, 3]
+    rivals: Rivals | None = None
+    fact_rates: Array | None = None  # [p, 2] with rivals, the log rates of the facts' ends
 
 
 def draw_examples(
@@ -98,6 +106,13 @@ def draw_examples(
         negatives, usable = corrupt(key, arrays.sampler, facts, *how)
         examples = examples._replace(negatives=negatives)
         weights = usable * weights[:, None] / static.negatives
+    elif arrays.rates is not None:
+        rivals = draw_rivals(key, arrays.rates, arrays.facts, static.rivals)
+        examples = examples._replace(
+            rivals=rivals, fact_rates=arrays.rates.log_rates[facts[:, ::2]]
+        )
+        of_heads = arrays.rates.head_shares[facts[:, 1]]
+        weights = weights[:, None] * jnp.stack([of_heads, 1 - of_heads], axis=1)
     return examples._replace(facts=facts, fact_weights=weights)
 
 
@@ -143,17 +158,24 @@ def decoder_loss(
     """The weighted sum of the examples' losses, whose entity ids are rows of `final`."""
     decoder = arrays.network.architecture.decoder
     encoded = for_decoder(arrays.network.architecture, final)
-    triples, labels, weights, facts, fact_weights, negatives = examples
+    triples, labels, weights, facts, fact_weights, negatives, rivals, fact_rates = examples
     margins = decoder.margins(params, encoded, arrays.queries or ops.Queries.of(triples))
     each = triple_losses(static, traced, margins, labels)
-    if static.cubes:
+    if static.cubes and rivals is None:
         each += traced.cubic_penalty * labels * _cubes(decoder, params, encoded, triples)
     total = jnp.sum(each * weights)
     if fact_weights is None:
         return total
     if negatives is None:
         assert facts is not None
-        return total + jnp.sum(one_vs_all(decoder, params, encoded, facts) * fact_weights)
+        if rivals is None or fact_rates is None:
+            each = one_vs_all(decoder, params, encoded, facts)
+        else:
+            each = one_vs_rivals(decoder, params, encoded, facts, fact_rates, rivals)
+            # A hub is in many facts, and the full penalty of each would cancel its being common.
+            cubes = _cubes(decoder, params, encoded, facts, jnp.exp(-jnp.maximum(fact_rates, 0)))
+            each += traced.cubic_penalty / traced.contrast_weight * cubes[:, None]
+        return total + jnp.sum(each * fact_weights)
     if facts is None:
         margins = decoder.margins(params, encoded, ops.Queries.of(negatives.reshape(-1, 3)))
     else:

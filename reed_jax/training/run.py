@@ -233,7 +233,7 @@ class Run:
         return {name: np.array(array) for name, array in arrays.items()}
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        """Continues from a snapshot of a run with the same data and options, and with Adam."""
+        """Continues from a snapshot of a run with the same data and options."""
 
         def read(name: str, like: Any) -> Any:
             stored = (np.array(arrays[f"{name}.{index}"]) for index in itertools.count())

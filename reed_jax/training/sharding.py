@@ -120,11 +120,13 @@ class ShardedLoss:
         if batch.labelled is None:
             batch = Batch(jnp.arange(self.num_triples), jnp.arange(self.num_facts))
         examples = draw_examples(static, arrays, traced, batch, keys[0])
+        rivals, examples = examples.rivals, examples._replace(rivals=None)  # every device needs all
         examples = jax.tree.map(lambda x: _padded(x, self.mesh.size), examples)
         deals_edges = _deals_edges(arrays)
 
         def own_share(shared: Any, columns: Any, examples: Examples) -> Array:
-            params, traced, keys, arrays = shared
+            params, traced, keys, arrays, rivals = shared
+            examples = examples._replace(rivals=rivals)
             if arrays.starts is not None:  # other entities on each device, so other draws
                 keys = jax.vmap(jax.random.fold_in, (0, None))(keys, jax.lax.axis_index(AXIS))
             arrays = _with_edge_columns(arrays, columns)
@@ -135,5 +137,5 @@ class ShardedLoss:
         each_share = jax.shard_map(
             own_share, mesh=self.mesh, in_specs=specs, out_specs=_ROWS, check_vma=False
         )
-        shared = (params, traced, keys[1:], _shared_part(arrays))
+        shared = (params, traced, keys[1:], _shared_part(arrays), rivals)
         return jnp.sum(each_share(shared, _edge_columns(arrays), examples))

@@ -64,11 +64,14 @@ class Touched(NamedTuple):
 
 
 def _entities_of(examples: Examples) -> Array:
-    """The triples' heads and tails, the facts' heads and tails, and each negative's new entity."""
+    """The triples' heads and tails, the facts' likewise, and the entities set against those."""
     columns = [examples.triples[:, 0], examples.triples[:, 2]]
-    if examples.facts is not None and examples.negatives is not None:
-        _, new = replaced_entities(examples.facts, examples.negatives)
-        columns += [examples.facts[:, 0], examples.facts[:, 2], new]
+    if examples.facts is not None:
+        columns += [examples.facts[:, 0], examples.facts[:, 2]]
+        if examples.negatives is not None:
+            columns.append(replaced_entities(examples.facts, examples.negatives)[1])
+    if examples.rivals is not None:
+        columns.append(examples.rivals.entities)
     return jnp.concatenate(columns)
 
 
@@ -81,10 +84,13 @@ def _renumbered(examples: Examples, places: Array) -> Examples:
 
     end = 2 * len(examples.triples)
     renumbered = examples._replace(triples=with_ends(examples.triples, places[:end]))
-    if examples.facts is None or examples.negatives is None:
+    if examples.facts is None:
         return renumbered
     of_facts, new = jnp.split(places[end:], [2 * len(examples.facts)])
     facts = with_ends(examples.facts, of_facts)
+    if examples.negatives is None:
+        rivals = examples.rivals and examples.rivals._replace(entities=new)
+        return renumbered._replace(facts=facts, rivals=rivals)
     differs = examples.negatives != examples.facts[:, None]
     negatives = jnp.where(differs, new.reshape(len(facts), -1, 1), facts[:, None])
     return renumbered._replace(facts=facts, negatives=negatives)
