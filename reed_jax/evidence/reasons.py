@@ -1,0 +1,190 @@
+"""The evidence about triples in plain words, with the facts that it rests on."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from reed_jax.evidence.gathering import Witness
+from reed_jax.evidence.paths import Matches
+from reed_jax.evidence.traits import Rules
+from reed_jax.records import Vocabulary
+
+Fact = tuple[int, int, int]
+_LEAST_SUPPORT = 2  # cases, for a rule to be worth stating
+_LEAST_CASES = 5  # for an absence to be worth stating
+_USUAL = 0.8  # the share from which something is the norm
+_EXAMPLES = 2
+_CHUNK = 2**13  # triples
+
+
+class Reason(NamedTuple):
+    supports: bool
+    strength: float  # from 0 to 1; it only orders the reasons
+    text: str
+    facts: tuple[Fact, ...] = ()
+
+
+def _strongest(rows: np.ndarray, values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Among the `chosen` places, that of each row's largest value."""
+    places = np.flatnonzero(chosen)
+    places = places[np.lexsort((-values[places], rows[places]))]
+    return places[np.unique(rows[places], return_index=True)[1]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Reasoner:
+    """`shown` has the names to print. Without `cites_holders`, a rule comes with no examples."""
+
+    witness: Witness
+    shown: Vocabulary
+    cites_holders: bool = True
+
+    def _link(self, source: str, step: int, target: str) -> str:
+        relation, backwards = step % len(self.shown.relations), step >= len(self.shown.relations)
+        head, tail = (target, source) if backwards else (source, target)
+        return f"({head}, {self.shown.relations[relation]}, {tail})"
+
+    def _fact(self, source: int, step: int, target: int) -> Fact:
+        count = len(self.shown.relations)
+        return (source, step, target) if step < count else (target, step - count, source)
+
+    def _paths(self, triples: np.ndarray, matches: Matches) -> Iterator[tuple[int, Reason]]:
+        graph, confidence = self.witness.graph, matches.confidence
+        is_telling = (matches.support >= _LEAST_SUPPORT) & (confidence >= 0.05)
+        for i in _strongest(matches.rows, confidence, is_telling):
+            row, edges = matches.rows[i], matches.edges[i]
+            steps = graph.steps[edges]
+            body = self._link("X", steps[0], "Y")
+            if len(edges) == 2:
+                body = f"{self._link('X', steps[0], 'Z')} and {self._link('Y', steps[1], 'Z')}"
+            text = (
+                f"Where the graph has {body}, it has {self._link('X', triples[row, 1], 'Y')} in "
+                f"{matches.support[i]:,} of {matches.total[i]:,} cases."
+            )
+            yield row, Reason(True, confidence[i], text, tuple(map(graph.fact_of, edges)))
+
+    def _holders_of_both(self, rules: Rules, i: int, step: int, target: int) -> Iterator[Fact]:
+        traits = self.witness.traits
+        claimed = traits.id_of(np.array([step]), np.array([target]))[0]
+        both = np.intersect1d(traits.holders_of(claimed), traits.holders_of(rules.traits[i]))
+        for other in both[:1].tolist():
+            yield self._fact(other, *traits.meaning(rules.traits[i]))
+            yield self._fact(other, step, target)
+
+    def _traits(self, *claims: np.ndarray) -> Iterator[tuple[int, Reason]]:
+        """`claims` are the entities, steps and targets."""
+        traits, names = self.witness.traits, self.shown.entities
+        rules = traits.rules(*claims)
+        confidence, lift = rules.confidence, np.exp(rules.log_lift)
+        lost = rules.comparable * rules.base - rules.support
+        is_for = (rules.support >= _LEAST_SUPPORT) & (lift >= 1.5) & (confidence >= 0.1)
+        is_against = (rules.comparable >= _LEAST_CASES) & (lift <= 0.5) & (lost >= _LEAST_SUPPORT)
+        places = [_strongest(rules.rows, *x) for x in ((confidence, is_for), (-lift, is_against))]
+        for i in np.concatenate(places):
+            entity, step, target = (int(column[rules.rows[i]]) for column in claims)
+            own_step, own_target = traits.meaning(rules.traits[i])
+            text = (
+                f"Of {rules.comparable[i]:,.0f} others with "
+                f"{self._link('X', own_step, names[own_target])} and some "
+                f"{self._link('X', step, '...')}, {rules.support[i]:,.0f} have "
+                f"{self._link('X', step, names[target])}; in general {rules.base[i]:.1%} do."
+            )
+            facts = [self._fact(entity, own_step, own_target)]
+            if is_for[i] and self.cites_holders:
+                facts += self._holders_of_both(rules, i, step, target)
+            strength = confidence[i] if is_for[i] else 0.8 * (1 - lift[i])
+            yield rules.rows[i], Reason(bool(is_for[i]), strength, text, tuple(facts))
+
+    def _uses(
+        self, end: str, entities: np.ndarray, steps: np.ndarray
+    ) -> Iterator[tuple[int, Reason]]:
+        """What the relation's counts say of one end."""
+        graph = self.witness.graph
+        uses, singles = graph.uses.at(entities, steps), graph.step_singles[steps]
+        users, edges, degrees = graph.step_users[steps], graph.step_edges[steps], graph.degrees
+        is_taken = (uses > 0) & (users >= _LEAST_CASES) & (singles >= _USUAL * users)
+        is_first = (uses == 0) & (edges >= _LEAST_CASES) & (singles <= (1 - _USUAL) * edges)
+        is_common = (uses >= _LEAST_CASES) & (uses >= 0.05 * edges)
+        is_telling = is_taken | is_first | is_common | (degrees[entities] == 0)
+        for row in np.flatnonzero(is_telling).tolist():
+            entity, step = int(entities[row]), int(steps[row])
+            if not degrees[entity]:
+                yield row, Reason(False, 0.0, f"The graph has no other fact about the {end}.")
+                continue
+            name = self.shown.entities[entity]
+            relation = self.shown.relations[step % graph.num_relations]
+            if is_common[row]:
+                text = f"{name} is the {end} of {uses[row]:,} of {edges[row]:,} {relation} facts."
+                yield row, Reason(True, uses[row] / edges[row], text)
+            elif is_taken[row]:
+                text = (
+                    f"{name} is already the {end} of {relation}, and {singles[row]:,} of its "
+                    f"{users[row]:,} {end}s have just one such fact."
+                )
+                rivals = self.witness.traits.targets_of(entity, step)[:_EXAMPLES].tolist()
+                facts = tuple(self._fact(entity, step, rival) for rival in rivals)
+                yield row, Reason(False, singles[row] / users[row], text, facts)
+            else:
+                repeated = edges[row] - singles[row]
+                text = (
+                    f"{name} is the {end} of no other {relation} fact, while {repeated:,} of "
+                    f"{edges[row]:,} such facts share their {end} with another."
+                )
+                yield row, Reason(False, repeated / edges[row], text)
+
+    @functools.cached_property
+    def _norms(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each relation, the facts that have their reverse, and those that have a path."""
+        graph, paths = self.witness.graph, self.witness.paths
+        return paths.reversed_facts(np.arange(graph.num_relations)), paths.connected_facts
+
+    def _absences(
+        self, triples: np.ndarray, one: Matches, two: Matches
+    ) -> Iterator[tuple[int, Reason]]:
+        graph, relations = self.witness.graph, triples[:, 1]
+        is_reverse = graph.steps[one.edges[:, 0]] == graph.inverse(relations[one.rows])
+        texts = ("its reverse is not in the graph", "no entity is a neighbour of both its ends")
+        kinds = zip((one.rows[is_reverse], two.rows), self._norms, texts, strict=True)
+        facts = graph.step_edges[relations]
+        can_tell = (graph.degrees[triples[:, ::2]] > 0).all(axis=1) & (facts >= _LEAST_CASES)
+        for rows, norms, text in kinds:
+            is_absent = np.bincount(rows, minlength=len(triples)) == 0
+            is_telling = is_absent & can_tell & (norms[relations] >= 0.5 * facts)
+            for row in np.flatnonzero(is_telling).tolist():
+                count, name = norms[relations[row]], self.shown.relations[relations[row]]
+                words = f"Unlike {count:,} of the {facts[row]:,} {name} facts, {text}."
+                yield row, Reason(False, count / facts[row], words)
+
+    def _of_chunk(self, triples: np.ndarray) -> list[list[Reason]]:
+        heads, relations, tails = triples.T
+        inverses, paths = self.witness.graph.inverse(relations), self.witness.paths
+        one, two = paths.one_edge(triples), paths.two_edges(triples)
+        found: list[list[Reason]] = [[] for _ in triples]
+        for each in (
+            self._paths(triples, one),
+            self._paths(triples, two),
+            self._traits(heads, relations, tails),
+            self._traits(tails, inverses, heads),
+            self._uses("head", heads, relations),
+            self._uses("tail", tails, inverses),
+            self._absences(triples, one, two),
+        ):
+            for row, reason in each:
+                found[row].append(reason)
+        return [sorted(reasons, key=lambda reason: -reason.strength) for reasons in found]
+
+    def reasons(self, triples: np.ndarray) -> Iterator[list[Reason]]:
+        """Each triple's reasons, the strongest first. The witness must not hold the triples."""
+        triples = self.witness.graph.ids(triples)
+        for start in range(0, len(triples), _CHUNK):
+            yield from self._of_chunk(triples[start : start + _CHUNK])
+
+
+def in_words(reason: Reason, shown: Vocabulary) -> str:
+    """The reason with its facts."""
+    entities, relations = shown
+    facts = [f"({entities[h]}, {relations[r]}, {entities[t]})" for h, r, t in reason.facts]
+    return f"{reason.text} Facts: {', '.join(facts)}." if facts else reason.text
