@@ -48,10 +48,12 @@ from .training.train import check_job, train
 from .training.untrained import network_for
 from .verbs.certify import certify
 from .verbs.evaluate import evaluate
+from .verbs.explain import explain
 from .verbs.export import export
 from .verbs.fit import fit
 from .verbs.predict import complete, predict
 from .verbs.sample import Sample, sample
+from .verbs.suspects import suspects
 from .version import __version__
 
 __all__ = [
@@ -101,6 +103,7 @@ __all__ = [
     "complete",
     "encode",
     "evaluate",
+    "explain",
     "explicit_bound",
     "export",
     "find_weights",
@@ -141,6 +144,7 @@ __all__ = [
     "stack_key",
     "stack_network",
     "stacking_gain",
+    "suspects",
     "td_scores",
     "tight_bound",
     "train",

@@ -7,6 +7,7 @@ from reed_jax.options.command import Parser, add_flags
 from reed_jax.options.config import Config
 from reed_jax.options.data import ReadOptions, SplitOptions
 from reed_jax.options.importing import add_import_flag
+from reed_jax.options.judge import FitJudgeOptions
 from reed_jax.options.verbs import (
     BASE_HELP,
     CERTIFY_DEFAULTS,
@@ -15,11 +16,13 @@ from reed_jax.options.verbs import (
     EvaluateOptions,
     ExportOptions,
     SampleOptions,
+    SuspectsOptions,
 )
 from reed_jax.version import __version__
 
 _DATA = "A file of triples, a folder of splits, or a known name such as umls."
 _FEATURES = "A table with a row for each entity: its name, and then its numbers."
+_NAMES = "A table with a row for each id: the id, its readable name, and perhaps a description."
 _MODEL = "The folder of a saved model."
 _CANDIDATES = "The triples to audit. A label column is ignored."
 
@@ -46,6 +49,11 @@ def _add_model_flags(parser: Parser) -> None:
     add_flags(group, Config(), show_defaults=False)
 
 
+def _add_entity_files(parser: Parser) -> None:
+    parser.add_argument("--entity-features", metavar="FILE", help=_FEATURES)
+    parser.add_argument("--names", metavar="FILE", help=_NAMES)
+
+
 def _add_model_verbs(verbs: Any) -> None:
     inspect = _verb(verbs, "inspect", "Show how data is read, and count what it holds.", "DATA")
     inspect.add_argument("source", metavar="DATA", help=_DATA)
@@ -54,8 +62,9 @@ def _add_model_verbs(verbs: Any) -> None:
     fit = _verb(verbs, "fit", "Train a model, or resume training it.", "DATA --out MODEL")
     fit.add_argument("data", metavar="DATA", help=_DATA)
     _add_out(fit, "MODEL", "The folder to save the model in.")
-    fit.add_argument("--entity-features", metavar="FILE", help=_FEATURES)
+    _add_entity_files(fit)
     fit.add_argument("--shard", action="store_true", help="Spread the model over all devices.")
+    add_flags(fit.add_argument_group("the judge"), FitJudgeOptions())
     add_flags(fit.add_argument_group("splitting"), SplitOptions())
     _add_model_flags(fit)
 
@@ -64,6 +73,7 @@ def _add_model_verbs(verbs: Any) -> None:
     text = "Labelled triples. For the data it was fit on, or none, the test split is scored."
     evaluate.add_argument("data", metavar="DATA", nargs="?", help=text)
     add_flags(evaluate, EvaluateOptions())
+    _add_entity_files(evaluate)
 
     predict = _verb(verbs, "predict", "Judge triples, or complete them.", "MODEL [TRIPLES]")
     predict.add_argument("model", metavar="MODEL", help=_MODEL)
@@ -72,6 +82,7 @@ def _add_model_verbs(verbs: Any) -> None:
     text = "Write .csv, .tsv, .xlsx, .parquet or .jsonl; or the true triples as .nt or .ttl."
     _add_out(predict, "FILE", text, required=False)
     predict.add_argument("--base", metavar="IRI", help=BASE_HELP)
+    _add_entity_files(predict)
     add_flags(predict.add_argument_group("completing"), CompleteOptions())
 
     summary = "Write a model's embeddings, splits and generated negatives, by name."
@@ -79,6 +90,23 @@ def _add_model_verbs(verbs: Any) -> None:
     export.add_argument("model", metavar="MODEL", help=_MODEL)
     _add_out(export, "DIR", "The folder for the tables. Default: MODEL/export.", required=False)
     add_flags(export, ExportOptions())
+
+
+def _add_reasoning_verbs(verbs: Any) -> None:
+    tables = ".csv, .tsv, .xlsx, .parquet or .jsonl"
+    explain = _verb(verbs, "explain", "Say why a model judges triples as it does.", "MODEL TRIPLES")
+    explain.add_argument("model", metavar="MODEL", help=_MODEL)
+    explain.add_argument("triples", metavar="TRIPLES", help="The triples to explain.")
+    _add_out(explain, "FILE", f"Write a table: {tables}.", required=False)
+    _add_entity_files(explain)
+
+    summary = "Score every fact of a graph, the most doubtful first, with reasons."
+    suspects = _verb(verbs, "suspects", summary, "GRAPH --out FILE")
+    suspects.add_argument("graph", metavar="GRAPH", help=_DATA)
+    _add_out(suspects, "FILE", f"The table to write: {tables}.")
+    suspects.add_argument("--names", metavar="FILE", help=_NAMES)
+    add_flags(suspects, SuspectsOptions())
+    _add_model_flags(suspects)
 
 
 def _add_audit_verbs(verbs: Any) -> None:
@@ -114,5 +142,6 @@ def build_parser() -> Parser:
     parser.add_argument("--version", action="version", version=f"reed {__version__}")
     verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True, prog="reed")
     _add_model_verbs(verbs)
+    _add_reasoning_verbs(verbs)
     _add_audit_verbs(verbs)
     return parser

@@ -1,5 +1,6 @@
 """The verbs' results as a person reads them."""
 
+import math
 import shlex
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +19,7 @@ _METRICS = {
     "majority_accuracy": "majority",
     "relation_only_accuracy": "relation-only",
 }
+_SOURCES = {"relation": "relation", "reed": "ReED", "evidence": "evidence", "columns": "columns"}
 _COUNTS = (
     *("rows", "entities", "relations", "positives", "negatives", "unlabelled"),
     *(
@@ -74,6 +76,27 @@ def inspection(report: Report) -> str:
     return "\n\n".join(parts)
 
 
+def _part_name(part: str) -> str:
+    if part == "judge":
+        return "the judge"
+    names = [_SOURCES[source] for source in part.split("+")]
+    return " + ".join(names) if names[1:] else f"{names[0]} alone"
+
+
+def _parts(parts: Report) -> str:
+    keys = ("accuracy", "balanced_accuracy", "auc")
+    rows = [(_part_name(part), *(metrics[key] for key in keys)) for part, metrics in parts.items()]
+    return _table([("", *(_METRICS[key] for key in keys)), *rows])
+
+
+def _judging(judge: Report) -> str:
+    opening = f"The judge learned from {judge['labels']:,} labelled triples"
+    if not judge["parts"]:
+        return f"{opening}, too few of one label to test it on."
+    choice = f"It judges by: {_part_name(judge['chosen'])}."
+    return f"{opening}. By cross-validation on those:\n\n{_parts(judge['parts'])}\n\n{choice}"
+
+
 def fitting(report: Report) -> str:
     config = report["config"]
     encoder = f" with {config['layers']} {config['encoder']} layers" if config["layers"] else ""
@@ -92,11 +115,15 @@ def fitting(report: Report) -> str:
         lines.append(reverses_note(report, report["validation_facts"], "validation"))
     if count := report["test_reversed_in_training"]:
         lines.append(f"{count:,} test facts have their reverse in training; see `reed evaluate`.")
+    if report["judge"]:
+        lines.append(_judging(report["judge"]))
     return "\n".join([*lines, f"The model is in {report['out']}."])
 
 
 def prediction(report: Report) -> str:
     counts = "{true:,} true, {false:,} false, {unknown:,} unknown".format(**report)
+    if new := report["with_new_entity"]:
+        counts += f"; {new:,} verdicts are on names that the model did not learn from"
     if report["out"].lower().endswith(tuple(RDF_SUFFIXES)):
         return f"Judged {report['rows']:,} rows: {counts}. The true ones are in {report['out']}."
     return f"Wrote {report['rows']:,} rows to {report['out']}: {counts}."
@@ -112,9 +139,48 @@ def evaluation(report: Report) -> str:
         "The last two columns are the accuracy of always giving the commoner training label, "
         "overall and per relation.",
     ]
+    if report["parts"]:
+        parts.append(_parts(report["parts"] | {"judge": report}))
+    if report["positives"] and report["negatives"]:
+        parts.append(
+            "Read as log odds, the scores state chances that are off by {error:.3f} on average "
+            "(calibration error), with a log loss of {log_loss:.3f}.".format(
+                **report["calibration"]
+            )
+        )
     if "ranking" in report:
         parts.append(_table(list(report["ranking"].items())))
     return "\n\n".join(parts)
+
+
+def _triple(row: Report) -> str:
+    names = (row.get(f"{role}_name", row[role]) for role in ("head", "relation", "tail"))
+    return f"({', '.join(map(_cell, names))})"
+
+
+def explanations(rows: Sequence[Report]) -> str:
+    blocks = []
+    for row in rows:
+        score, note = row["score"], f" ({row['note']})" if row["note"] else ""
+        verdict = "no verdict"
+        if not math.isnan(score):
+            verdict = f"{'true' if score > 0 else 'false'}, with score {score:+.1f}"
+        lines = [f"{_triple(row)}: {verdict}{note}"]
+        if isinstance(row["known"], bool):
+            lines.append(f"  The model's data labels it {str(row['known']).lower()}.")
+        for side in ("for", "against"):
+            reasons = [reason["text"] for reason in row["reasons"] if reason["side"] == side]
+            lines += [f"  {side.capitalize()}: {_cell(reason)}" for reason in reasons]
+        blocks.append("\n".join(lines))
+    return "\n\n".join(blocks)
+
+
+def suspicions(report: Report, first: Sequence[Report]) -> str:
+    lines = ["Wrote {facts:,} facts to {out}, the most doubtful first:".format(**report)]
+    for row in first:
+        lines.append(f"  {row['score']:+.1f}  {_triple(row)}")
+        lines += [f"        {_cell(reason)}" for reason in row["reasons"].splitlines()[:1]]
+    return "\n".join([*lines, "The order says what to check first. It is no guarantee."])
 
 
 def _as_flag(option: tuple[str, Any]) -> str:

@@ -64,15 +64,39 @@ def _predict(model: str, triples: str | None, out: str | None, **rest: Any) -> R
     completes = any(field.name in rest for field in dataclasses.fields(CompleteOptions))
     if triples is None and not completes:
         raise InputError("Give a file of TRIPLES, or --relation with --head or --tail.")
+    about_new = {name: rest.pop(name) for name in ("entity_features", "names")}
+    if completes and any(about_new.values()):
+        raise InputError(
+            "Completions are among known entities. Drop --entity-features and --names."
+        )
+    rest |= {} if completes else about_new
     frame = (reed_jax.complete if completes else reed_jax.predict)(model, triples, out, **rest)
     verdicts = frame["verdict"]
     counts = {"true": verdicts.sum(), "false": (~verdicts).sum(), "unknown": verdicts.isna().sum()}
+    counts["with_new_entity"] = (verdicts.notna() & (frame["note"] != "")).sum()
     report = {"rows": len(frame), **{name: int(n) for name, n in counts.items()}, "out": out}
     if out is not None:
         return report, text.prediction(report)
     # What `--out` would write, since this too may end up in a spreadsheet.
     tsv = delimited_text(frame, "\t").removesuffix("\n")
     return report | {"completions" if completes else "predictions": frame}, tsv
+
+
+def _explain(**arguments: Any) -> Result:
+    frame, out = reed_jax.explain(**arguments), arguments["out"]
+    report = {"rows": len(frame), "out": out}
+    if out is not None:
+        return report, f"Wrote {len(frame):,} rows with their reasons to {out}."
+    return report | {"explanations": frame}, text.explanations(frame.to_dict("records"))
+
+
+def _suspects(**arguments: Any) -> Result:
+    with _progress() as progress:
+        frame = reed_jax.suspects(progress=progress, **arguments)
+    report = {"out": arguments["out"], "facts": len(frame)}
+    return report | {"most_doubtful": frame[:5]}, text.suspicions(
+        report, frame[:5].to_dict("records")
+    )
 
 
 def _sample(**arguments: Any) -> Result:
@@ -114,6 +138,8 @@ _VERBS: dict[str, Callable[..., Result]] = {
     "fit": _fit,
     "evaluate": _evaluate,
     "predict": _predict,
+    "explain": _explain,
+    "suspects": _suspects,
     "sample": _sample,
     "certify": _certify,
     "export": _export,

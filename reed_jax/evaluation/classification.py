@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from reed_jax.records import Labelled
 
@@ -31,6 +32,24 @@ def classification_metrics(margins: np.ndarray, labels: np.ndarray) -> dict[str,
         ),
         "f1": float(2 * hits / (2 * hits + (~right).sum())) if both else None,
         "auc": _auc(margins, labels) if both else None,
+    }
+
+
+def calibration(log_odds: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+    """How far scores are from being log odds, in ten bands of the chance that they state.
+
+    `error` is the mean gap between a band's stated chance and its share of true triples.
+    """
+    chances = special.expit(log_odds)
+    bands = np.minimum((np.nan_to_num(chances) * 10).astype(int), 9)
+    table = []
+    for rows in (bands == band for band in np.unique(bands)):
+        stated, true = float(chances[rows].mean()), float(labels[rows].mean())
+        table.append({"triples": int(rows.sum()), "stated": stated, "true": true})
+    return {
+        "error": sum(x["triples"] * abs(x["stated"] - x["true"]) for x in table) / len(labels),
+        "log_loss": float(np.logaddexp(0, np.where(labels, -log_odds, log_odds)).mean()),
+        "bands": table,
     }
 
 

@@ -22,6 +22,23 @@ _REFIT_EPOCHS = 0.25
 _REFIT_RATE = 0.2
 
 
+def train_without_validation(
+    config: Config,
+    vocabulary: Vocabulary,
+    train: Labelled,
+    *,
+    features: tuple[np.ndarray | None, np.ndarray | None] = (None, None),
+    pool: np.ndarray | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Model:
+    """Trains for all the epochs. `train` is shuffled, since the graph takes its first facts."""
+    train = train.take(np.random.default_rng(config.seed).permutation(train.size))
+    config = config.replace(patience=0, thresholds="zero", batches=min(config.batches, train.size))
+    untrained = Untrained.build(config, vocabulary, train.positives, *features)
+    run = Run(untrained, train, pool=pool)
+    return run.finish(lambda run: progress(run.step, run.steps) if progress else None)
+
+
 @dataclasses.dataclass
 class ReedLearner:
     """`known` are labelled triples from outside the pool, fixed before its labels were drawn."""

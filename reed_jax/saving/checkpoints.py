@@ -69,6 +69,29 @@ def exclusive(folder: Path) -> Iterator[None]:
                 (folder / _LOCK).unlink()
 
 
+def _read(path: Path) -> tuple[dict, dict[str, np.ndarray]] | None:
+    """The notes and the arrays, or None if they are damaged."""
+    with (
+        contextlib.suppress(safetensors.SafetensorError, KeyError),
+        safetensors.safe_open(path, "np") as file,
+    ):
+        notes, names = file.metadata() or {}, file.keys()
+        arrays = {name: file.get_tensor(name) for name in names}
+        if _digest(arrays, notes["identity"]) == notes["sha256"]:
+            return notes, arrays
+    return None
+
+
+def older_config(folder: Path, fingerprint: str) -> Config | None:
+    """The options of a run on this data that another release left unfinished in `folder`."""
+    if not is_unfinished(folder) or (found := _read(folder / CHECKPOINT)) is None:
+        return None
+    stored = json.loads(found[0]["identity"])
+    options = {name: stored[flag(name)] for name in Config().as_dict() if flag(name) in stored}
+    is_older = stored["release"] != __version__ and stored["data"] == fingerprint
+    return Config().replace(**options) if is_older else None
+
+
 class Checkpoints:
     """Saves `run` from time to time, with the data and options that it belongs to."""
 
@@ -81,21 +104,8 @@ class Checkpoints:
         options = {flag(name): value for name, value in run.config.as_dict().items()}
         self._identity = {"release": __version__, "data": fingerprint, **options}
 
-    def _read(self) -> tuple[dict, dict[str, np.ndarray]] | None:
-        if not is_unfinished(self._path.parent):
-            return None
-        with (
-            contextlib.suppress(safetensors.SafetensorError, KeyError),
-            safetensors.safe_open(self._path, "np") as file,
-        ):
-            notes, names = file.metadata() or {}, file.keys()
-            arrays = {name: file.get_tensor(name) for name in names}
-            if _digest(arrays, notes["identity"]) == notes["sha256"]:
-                return notes, arrays
-        _LOG.warning("%s is damaged, so training starts from the beginning.", self._path)
-        return None
-
     def _changes(self, stored: dict) -> list[str]:
+        stored = stored | {"release": __version__}  # any release's state can be trained on
         # An option that is newer than the checkpoint had its default.
         stored = {flag(name): value for name, value in Config().as_dict().items()} | stored
         changed = [name for name, value in self._identity.items() if stored.get(name) != value]
@@ -105,7 +115,10 @@ class Checkpoints:
 
     def resume(self) -> None:
         """Restores the run if the checkpoint is its own. Another run's yields to `overwrite`."""
-        if (found := self._read()) is None:
+        if not is_unfinished(self._path.parent):
+            return
+        if (found := _read(self._path)) is None:
+            _LOG.warning("%s is damaged, so training starts from the beginning.", self._path)
             return
         notes, arrays = found
         if changes := "; ".join(self._changes(json.loads(notes["identity"]))):

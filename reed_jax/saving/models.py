@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import pandas as pd
 import safetensors.numpy
 
 from reed_jax.errors import InputError
@@ -15,6 +16,8 @@ from reed_jax.evaluation.reverses import given_away, without_reverses
 from reed_jax.io.atomic import staged_folder
 from reed_jax.io.ownership import PathLike, as_path
 from reed_jax.io.versioned import header, json_bytes, read_versioned
+from reed_jax.judging.judge import Cases, Judge
+from reed_jax.models.checks import check_triples
 from reed_jax.models.leaves import Weights, stamped
 from reed_jax.models.model import History, Model, Thresholds, data_of
 from reed_jax.models.network import Network, build_network
@@ -23,11 +26,13 @@ from reed_jax.options.config import Config
 from reed_jax.records import SPLITS, Dataset, Labelled, Vocabulary
 from reed_jax.saving.checkpoints import is_unfinished
 from reed_jax.saving.exports import retire_export
+from reed_jax.saving.judges import restored_judge, stored_judge
 from reed_jax.training.validation import validation_scores
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
-_PARTS = ("settings.json", "vocabulary.json", "weights.safetensors", "data.safetensors")
+_FORMAT_1 = ("settings.json", "vocabulary.json", "weights.safetensors", "data.safetensors")
+_PARTS = (*_FORMAT_1, "judge.json", "judge.safetensors")
 MODEL_FILES = (*_PARTS, MANIFEST)
 _FEATURES = ("entity_features", "relation_features")
 _PROVENANCE = ("name", "split", "split_seed", "generated_negatives")
@@ -40,12 +45,22 @@ class Fitted:
     model: Model
     dataset: Dataset
     generated: np.ndarray  # bool, for each row of `dataset.full`: a negative that was sampled
+    judge: Judge | None = None  # without one, the verdicts are those of `model`
+    test_columns: pd.DataFrame | None = None  # the test split's cells that the judge reads
 
     @staticmethod
     def of(model: Model, dataset: Dataset | None = None) -> "Fitted":
         """Pairs a model with its data: by default, the data that it holds."""
         dataset = data_of(model, dataset)
         return Fitted(model, dataset, dataset.generated)
+
+    def scores(self, triples: np.ndarray, columns: pd.DataFrame | None = None) -> np.ndarray:
+        """The `score` that `predict` gives, for ids [n, 3] and the text of any columns in use."""
+        if self.judge is None:
+            return self.model.margins(triples)
+        triples = np.asarray(triples)
+        check_triples(triples, *map(len, self.model.vocabulary))
+        return self.judge.log_odds(Cases(triples, columns))
 
     def summary(self) -> dict[str, Any]:
         """Sizes, settings and how training went, ready for JSON."""
@@ -65,6 +80,7 @@ class Fitted:
             "compile_seconds": history.compile_seconds,
             "train_seconds": history.train_seconds,
             "config": config.as_dict(),
+            "judge": self.judge and self.judge.summary(),
         }
 
     def _validation(self) -> dict[str, Any]:
@@ -105,11 +121,15 @@ def _contents(fitted: Fitted) -> tuple[bytes, ...]:
     data |= {name: getattr(dataset, name) for name in _FEATURES}
     for split in SPLITS:
         data |= {f"{split}/{name}": x for name, x in getattr(dataset, split)._asdict().items()}
+    judge, judge_arrays = stored_judge(fitted.judge) if fitted.judge else (None, {})
+    cells = None if fitted.test_columns is None else fitted.test_columns.to_dict("list")
     return (
         json_bytes(settings),
         json_bytes(model.vocabulary._asdict()),
         _packed(weights | {"thresholds": model.thresholds.cuts, "slopes": model.thresholds.slopes}),
         _packed(data),
+        json_bytes({"judge": judge, "test_columns": cells}),
+        _packed(judge_arrays),
     )
 
 
@@ -139,15 +159,23 @@ def _damaged(folder: Path, cause: str) -> InputError:
     )
 
 
+def _manifest(folder: Path) -> dict[str, Any]:
+    return read_versioned(folder / MANIFEST, "saved model", FORMAT_VERSION)
+
+
+def predates_judges(folder: Path) -> bool:
+    return _manifest(folder)["format_version"] == 1
+
+
 def _verified_contents(folder: Path) -> list[bytes]:
     if not (folder / MANIFEST).is_file():
         if is_unfinished(folder):
             raise InputError(f"Training in {folder} has not finished. Run `reed fit` again.")
         cause = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
         raise InputError(f"{folder} is not a saved model: {cause}. Give the --out of `reed fit`.")
-    checksums = read_versioned(folder / MANIFEST, "saved model", FORMAT_VERSION)["sha256"]
-    contents = []
-    for name in _PARTS:
+    manifest = _manifest(folder)
+    checksums, contents = manifest["sha256"], []
+    for name in _FORMAT_1 if manifest["format_version"] == 1 else _PARTS:
         if not (folder / name).is_file():
             raise _damaged(folder, f"{name} is missing")
         contents.append((folder / name).read_bytes())
@@ -179,7 +207,7 @@ def _weights(arrays: dict[str, Any], network: Network, folder: Path) -> Weights:
 
 def _assemble(folder: Path, contents: list[bytes]) -> Fitted:
     settings, names = map(json.loads, contents[:2])
-    arrays, data = map(safetensors.numpy.load, contents[2:])
+    arrays, data = map(safetensors.numpy.load, contents[2:4])
     config, past = _config(settings["config"], folder), History(**settings["history"])
     vocabulary = Vocabulary(tuple(names["entities"]), tuple(names["relations"]))
     features: dict[str, Any] = {name: data.get(name) for name in _FEATURES}
@@ -193,7 +221,17 @@ def _assemble(folder: Path, contents: list[bytes]) -> Fitted:
     weights = _weights(arrays, network, folder)
     thresholds = Thresholds(arrays["thresholds"], arrays["slopes"])
     model = Model(config, vocabulary, data["graph"], network, weights, thresholds, history, dataset)
-    return Fitted(model, dataset, data["generated"])
+    fitted = Fitted(model, dataset, data["generated"])
+    return _with_judge(fitted, *contents[4:]) if contents[4:] else fitted
+
+
+def _with_judge(fitted: Fitted, text: bytes, packed: bytes) -> Fitted:
+    entries, arrays = json.loads(text), safetensors.numpy.load(packed)
+    if entries["judge"] is None:
+        return fitted
+    judge = restored_judge(entries["judge"], arrays, fitted.model)
+    cells = None if entries["test_columns"] is None else pd.DataFrame(entries["test_columns"])
+    return dataclasses.replace(fitted, judge=judge, test_columns=cells)
 
 
 def load_model(path: PathLike) -> Fitted:

@@ -8,16 +8,22 @@ from reed_jax.data.merging import Repeats
 from reed_jax.data.sources import read_source, source_name
 from reed_jax.data.triple_sets import ids_for, labelled_rows
 from reed_jax.errors import InputError
-from reed_jax.evaluation.classification import baseline_verdicts, classification_metrics
+from reed_jax.evaluation.classification import (
+    baseline_verdicts,
+    calibration,
+    classification_metrics,
+)
 from reed_jax.evaluation.ranking import filtered_ranks, ranking_metrics
 from reed_jax.evaluation.reverses import reverses_note, without_reverses
 from reed_jax.io.ownership import PathLike
 from reed_jax.io.triple_table import TRUE, UNLABELLED, TripleTable
+from reed_jax.judging.judge import Cases
 from reed_jax.options.data import ReadOptions
 from reed_jax.options.keywords import EvaluateKeywords
 from reed_jax.options.verbs import EvaluateOptions, share_out
 from reed_jax.records import SPLITS, Labelled, among
 from reed_jax.saving.models import Fitted, as_fitted
+from reed_jax.verbs.cases import rows_of
 from reed_jax.verbs.fit import Progress
 
 _EXAMPLES = 5
@@ -28,6 +34,8 @@ def evaluate(
     data: Any = None,
     *,
     progress: Progress | None = None,
+    entity_features: Any = None,
+    names: Any = None,
     **options: Unpack[EvaluateKeywords],
 ) -> dict[str, Any]:
     """Scores the verdicts against labels, as a dictionary ready for JSON.
@@ -37,31 +45,56 @@ def evaluate(
     and baselines come from the model's training and validation triples.
 
     `options` are `ranking` and the fields of `ReadOptions`. `progress` is told how many ranks are
-    found, and how many there are.
+    found, and how many there are. `entity_features` and `names` are as in `predict`.
     """
     asked, reading = share_out(options, EvaluateOptions, ReadOptions)
     fitted, how = as_fitted(model), ReadOptions(**reading)
     dataset, table = fitted.dataset, None if data is None else read_source(data, how)
     if table is not None and not (dataset.test.size and _is_own_data(fitted, table)):
-        scored, about = _other_data(fitted, table, how, source_name(data))
+        about_new = (entity_features, names)
+        cases, labels, about = _other_data(fitted, table, how, source_name(data), *about_new)
     elif dataset.test.size:
-        scored, about = dataset.test, _own_test_split(fitted)
+        cases, labels = Cases(dataset.test.triples, fitted.test_columns), dataset.test.labels
+        about = _own_test_split(fitted)
     else:
         raise InputError("The model has no test split. Give it labelled triples to score.")
-    margins = fitted.model.margins(scored.triples)
+    scored, (margins, alone) = Labelled(cases.triples, labels), _scores(fitted, cases)
     report = about | _metrics(fitted, scored, margins) | _overlap(fitted, scored, margins)
-    report |= without_reverses(margins, scored, dataset)
+    report |= without_reverses(margins, scored, dataset) | _new_entities(fitted, scored, margins)
+    report["calibration"] = calibration(margins, labels)
+    report["parts"] = {name: classification_metrics(x, labels) for name, x in alone.items()}
     report["notes"] = _notes(report)
     if EvaluateOptions(**asked).ranking:
         known = [dataset.full.positives]
         if table is not None:
             ids = ids_for(table, dataset)[table.as_facts().labels == TRUE]
             known.append(ids[(ids >= 0).all(axis=1)])
-        ranks = filtered_ranks(
-            fitted.model.scorer, scored.positives, np.concatenate(known), progress
-        )
+        facts = scored.positives[(scored.positives >= 0).all(axis=1)]
+        ranks = filtered_ranks(fitted.model.scorer, facts, np.concatenate(known), progress)
         report["ranking"] = ranking_metrics(ranks)
     return report
+
+
+def _scores(fitted: Fitted, cases: Cases) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The scores, and those by each of the judge's sources alone."""
+    judge = fitted.judge
+    if judge is None:
+        return fitted.model.margins(cases.triples), {}
+    known = judge.observe(cases)
+    sources = ["reed", "evidence", *([] if cases.columns is None else ["columns"])]
+    alone = {name: judge.weigh(known, name) for name in sources if name in judge.parts}
+    has_ids = (cases.triples >= 0).all(axis=1)
+    alone["reed"][has_ids] = fitted.model.margins(cases.triples[has_ids])  # as without a judge
+    return judge.weigh(known), alone
+
+
+def _new_entities(fitted: Fitted, scored: Labelled, margins: np.ndarray) -> dict[str, Any]:
+    is_new = ~np.isin(scored.triples[:, ::2], fitted.dataset.train.positives[:, ::2]).all(axis=1)
+    right = ((margins > 0) == scored.labels)[is_new]
+    return {
+        "with_new_entity": len(right),
+        "accuracy_with_new_entity": float(right.mean()) if right.size else None,
+    }
 
 
 def _is_own_data(fitted: Fitted, table: TripleTable) -> bool:
@@ -94,30 +127,35 @@ def _own_test_split(fitted: Fitted) -> dict[str, Any]:
 
 
 def _other_data(
-    fitted: Fitted, table: TripleTable, options: ReadOptions, name: str
-) -> tuple[Labelled, dict[str, Any]]:
-    """The distinct labelled triples that the model has names for, and what became of the rest."""
+    fitted: Fitted, table: TripleTable, options: ReadOptions, name: str, *about_new: Any
+) -> tuple[Cases, np.ndarray, dict[str, Any]]:
+    """The distinct labelled triples that the model can judge, and what became of the rest."""
     description, test = f"the labelled triples of {name}", SPLITS.index("test")
     if table.splits is not None and (table.splits == test).any():
         table, description = table.take(table.splits == test), f"the test split of {name}"
     table, blank = labelled_rows(table, options)
-    ids = ids_for(table, fitted.dataset)
-    known = (ids >= 0).all(axis=1)
-    strangers = (table.names(row)[i] for row, i in np.argwhere(ids < 0)[:1000])
+    ids, judged, cases = rows_of(fitted, table, *about_new)
+    known = np.isin(np.arange(len(table)), judged)
+    left_out = np.argwhere((ids < 0) & ~known[:, None])
+    strangers = (table.names(row)[i] for row, i in left_out[:1000])
     examples = list(dict.fromkeys(strangers))[:_EXAMPLES]
     if not known.any():
         raise InputError(
             f"Every triple of {name} has a name that the model does not know, such as "
             f"{examples[0]!r}. Check with `reed inspect` how the file is read."
         )
-    return Labelled(ids[known], table.labels[known] == TRUE), {
-        "scored": "given data",
-        "description": description,
-        "generated_negatives": 0,
-        "unlabelled": blank,
-        "unknown": int((~known).sum()),
-        "unknown_names": examples,
-    }
+    return (
+        cases,
+        table.labels[known] == TRUE,
+        {
+            "scored": "given data",
+            "description": description,
+            "generated_negatives": 0,
+            "unlabelled": blank,
+            "unknown": int((~known).sum()),
+            "unknown_names": examples,
+        },
+    )
 
 
 def _metrics(fitted: Fitted, scored: Labelled, margins: np.ndarray) -> dict[str, Any]:
@@ -166,6 +204,11 @@ def _notes(report: dict[str, Any]) -> list[str]:
         notes.append(
             f"Left out {report['unknown']:,} triples with names that the model does not know, such "
             f"as {', '.join(map(repr, report['unknown_names']))}."
+        )
+    if report["with_new_entity"]:
+        notes.append(
+            f"{report['with_new_entity']:,} triples have an entity that is in no training fact. "
+            f"The accuracy on those is {report['accuracy_with_new_entity']:.3f}."
         )
     if report["unlabelled"]:
         notes.append(f"Left out {report['unlabelled']:,} triples whose label is blank.")

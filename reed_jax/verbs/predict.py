@@ -10,7 +10,6 @@ import pandas as pd
 
 from reed_jax.data.sources import input_files
 from reed_jax.data.triple_sets import (
-    ids_for,
     ids_of,
     labels_in,
     name_rows,
@@ -19,42 +18,50 @@ from reed_jax.data.triple_sets import (
 )
 from reed_jax.errors import InputError
 from reed_jax.io.ownership import PathLike
+from reed_jax.io.rdf_writing import RDF_SUFFIXES
 from reed_jax.io.triple_table import ROLES, TripleTable, with_extras
 from reed_jax.io.writing import check_fits, check_target, write_table
+from reed_jax.judging.notes import name_notes
 from reed_jax.options.data import ReadOptions
 from reed_jax.options.keywords import CompleteKeywords, ReadKeywords
 from reed_jax.options.verbs import CompleteOptions, share_out
+from reed_jax.records import among
 from reed_jax.saving.models import Fitted, as_fitted
+from reed_jax.verbs.cases import GAP, rows_of, scores_of, warn_of_unknown_names
 
 _LOG = logging.getLogger("reed_jax")
-_GAP = "?"
+_SHORTLIST = 50  # of ReED's best completions, which a judge then puts in its own order
 
 
-def _listed(word: str, flags: np.ndarray) -> np.ndarray:
-    """For bool [n, 3], text such as "unknown head, tail"; blank where no flag is set."""
-    roles = ([role for i, role in enumerate(ROLES) if code >> i & 1] for code in range(1, 8))
-    texts = np.array(["", *(f"{word} {', '.join(some)}" for some in roles)], object)
-    return texts[flags @ np.array([1, 2, 4])]
-
-
-def _results(fitted: Fitted, ids: np.ndarray, scores: np.ndarray) -> dict[str, Any]:
+def results(fitted: Fitted, ids: np.ndarray, scores: np.ndarray) -> dict[str, Any]:
     """The columns that follow a triple's names. An id of -1 is a name that the model lacks."""
-    dataset, unknown = fitted.dataset, ids.min(axis=1) < 0
-    train = dataset.train.triples
-    trained = (np.unique(train[:, ::2]), np.unique(train[:, 1]))
-    untrained = np.stack([~np.isin(ids[:, i], trained[i % 2]) for i in range(3)], axis=1)
+    dataset = fitted.dataset
+    is_given = ~fitted.generated[: dataset.train.size]
     return {
         "score": scores,
-        "verdict": pd.arrays.BooleanArray(scores > 0, unknown),
+        "verdict": pd.arrays.BooleanArray(scores > 0, np.isnan(scores)),
         "known": labels_in(ids, dataset.full.take(~fitted.generated)),
-        "note": np.where(unknown, _listed("unknown", ids < 0), _listed("untrained", untrained)),
+        "note": name_notes(ids, dataset.train.triples[is_given]),
     }
 
 
-def _target(out: PathLike | None, source: Any, overwrite: bool, base: str | None) -> Path | None:
+def _write(frame: pd.DataFrame, target: Path, overwrite: bool, base: str | None) -> None:
+    """RDF has no place for a note, so a triple that needs one stays out of it."""
+    is_new = frame["note"].str.startswith("unknown") & frame["verdict"].fillna(False)
+    if target.name.lower().endswith(tuple(RDF_SUFFIXES)) and is_new.any():
+        _LOG.warning(
+            "%s true rows have a new entity, which RDF cannot mark, and are left out. Write a "
+            "table to see them.",
+            f"{is_new.sum():,}",
+        )
+        frame = frame[~is_new]
+    write_table(frame, target, overwrite=overwrite, base=base)
+
+
+def _target(out: PathLike | None, overwrite: bool, base: str | None, *sources: Any) -> Path | None:
     if out is None:
         return None
-    return check_target(out, overwrite=overwrite, inputs=input_files(source), base=base)
+    return check_target(out, overwrite=overwrite, inputs=input_files(*sources), base=base)
 
 
 def predict(
@@ -64,38 +71,40 @@ def predict(
     *,
     overwrite: bool = False,
     base: str | None = None,
+    entity_features: Any = None,
+    names: Any = None,
     **options: Unpack[ReadKeywords],
 ) -> pd.DataFrame:
     """One row for each row of `triples`, in order: head, relation, tail and these columns.
 
-        score     above zero says true; missing if the model does not know a name
+        score     above zero says true; missing if the model has nothing to go on
         verdict   True, False or missing
         known     the triple's label in the data that the model was fit on, if it has one
         note      the names that are unknown, or that no training triple has
 
     The other columns of `triples` follow, as text; its labels play no part. With `out`, the rows
     are written as by `write_table`. `options` are the fields of `ReadOptions`.
+
+    `entity_features` and `names` describe new entities, to a model that was fit with features or
+    with a text model.
     """
     (reading,) = share_out(options, ReadOptions)
-    target = _target(out, triples, overwrite, base)
+    target = _target(out, overwrite, base, triples, entity_features, names)
     fitted, table = as_fitted(model), read_ignoring_labels(triples, ReadOptions(**reading))
     if target:
         check_fits(target, len(table), table)
-    ids, scores = ids_for(table, fitted.dataset), np.full(len(table), np.nan)
-    known = (ids >= 0).all(axis=1)
-    scores[known] = fitted.model.margins(ids[known])
-    if not known.all():
-        row, column = np.argwhere(ids < 0)[0]
-        name = table.names(row)[column]
-        advice = " To complete such rows, give --top." if name == _GAP else ""
+    rows = rows_of(fitted, table, entity_features, names)
+    warn_of_unknown_names(table, rows)
+    if count := int(among(rows.ids, fitted.dataset.train.positives).sum()):
         _LOG.warning(
-            "Rows with an unknown name get no score: %s. The first is %r (%s).%s",
-            *(f"{(~known).sum():,}", name, table.where(row), advice),
+            "The model was trained on %s of these rows as facts, so it leans to calling them true "
+            "even if they are wrong. To find wrong facts in a graph, use `reed suspects`.",
+            f"{count:,}",
         )
-    frame = named(table.vocabulary, table.triples, **_results(fitted, ids, scores))
-    frame = with_extras(frame, table.extras)
+    found = results(fitted, rows.ids, scores_of(fitted, rows))
+    frame = with_extras(named(table.vocabulary, table.triples, **found), table.extras)
     if target:
-        write_table(frame, target, overwrite=overwrite, base=base)
+        _write(frame, target, overwrite, base)
     return frame
 
 
@@ -110,12 +119,12 @@ def _queries(table: TripleTable | None, asked: CompleteOptions) -> list[tuple[An
         raise InputError("Give either a file of queries or --head, --relation and --tail.")
     rows = name_rows(table.vocabulary, table.triples)
     for row, (head, _, tail) in enumerate(rows):
-        if (head == _GAP) == (tail == _GAP):
+        if (head == GAP) == (tail == GAP):
             raise InputError(
-                f"{table.where(row)}: {rows[row]} is not a query. Put {_GAP} in place of either "
+                f"{table.where(row)}: {rows[row]} is not a query. Put {GAP} in place of either "
                 "the head or the tail, or leave out --top to score whole triples."
             )
-    return [(None, r, t) if h == _GAP else (h, r, None) for h, r, t in rows]
+    return [(None, r, t) if h == GAP else (h, r, None) for h, r, t in rows]
 
 
 def _best(
@@ -123,13 +132,29 @@ def _best(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each query, the best entities for column `gap` and their scores."""
     model, given = fitted.model, 2 - gap
+    count = asked.top if fitted.judge is None else max(asked.top, _SHORTLIST)
     hidden = fitted.dataset.full.triples[~fitted.generated & asked.new_only]
     batches = model.scorer.completions(queries[:, given], queries[:, 1], "tail" if gap else "head")
     for query, margins in zip(queries, (row for batch in batches for row in batch), strict=True):
         taken = hidden[(hidden[:, given] == query[given]) & (hidden[:, 1] == query[1]), gap]
         order = np.argsort(-margins, kind="stable")
-        entities = order[~np.isin(order, taken)][: asked.top]
+        entities = order[~np.isin(order, taken)][:count]
         yield entities, model.thresholds.apply(margins[entities], query[1])
+
+
+def _rejudged(
+    fitted: Fitted, queries: np.ndarray, gap: int, asked: CompleteOptions
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """`_best`, by the scores that `predict` gives."""
+    shortlists = list(_best(fitted, queries, gap, asked))
+    if fitted.judge is None or not shortlists:
+        return shortlists
+    lists = [entities for entities, _ in shortlists]
+    triples = np.repeat(queries, [len(entities) for entities in lists], axis=0)
+    triples[:, gap] = np.concatenate(lists)
+    scores = np.split(fitted.scores(triples), np.cumsum([len(each) for each in lists])[:-1])
+    best = [np.argsort(-each, kind="stable")[: asked.top] for each in scores]
+    return [(e[rows], s[rows]) for e, s, rows in zip(lists, scores, best, strict=True)]
 
 
 def complete(
@@ -149,7 +174,7 @@ def complete(
     """
     chosen, reading = share_out(options, CompleteOptions, ReadOptions)
     asked = CompleteOptions(**chosen)
-    target = _target(out, queries, overwrite, base)
+    target = _target(out, overwrite, base, queries)
     table = None if queries is None else read_ignoring_labels(queries, ReadOptions(**reading))
     rows, fitted = _queries(table, asked), as_fitted(model)
     if target:
@@ -172,14 +197,14 @@ def _completions(
     answers = [(np.zeros(1, int), np.full(1, np.nan))] * len(rows)
     for gap in (0, 2):
         places = np.flatnonzero(answerable & (gaps == gap))
-        for place, answer in zip(places, _best(fitted, ids[places], gap, asked), strict=True):
+        for place, answer in zip(places, _rejudged(fitted, ids[places], gap, asked), strict=True):
             answers[place] = answer
     entities, scores = map(np.concatenate, zip(*answers, strict=True))
     owners = np.repeat(np.arange(len(rows)), [len(found) for found, _ in answers])
     cells, found = (np.arange(len(owners)), gaps[owners]), answerable[owners]
     triples, names = ids[owners], np.array(rows, object)[owners]
     triples[cells] = entities
-    names[cells] = np.where(found, np.array(vocabulary.entities, object)[entities], _GAP)
+    names[cells] = np.where(found, np.array(vocabulary.entities, object)[entities], GAP)
     ranks = pd.arrays.IntegerArray(cells[0] - np.searchsorted(owners, owners) + 1, ~found)
     columns = {"query": owners + 1, "rank": ranks, **dict(zip(ROLES, names.T, strict=True))}
-    return pd.DataFrame(columns | _results(fitted, triples, scores))
+    return pd.DataFrame(columns | results(fitted, triples, scores))

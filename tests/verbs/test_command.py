@@ -10,6 +10,7 @@ import pytest
 import reed_jax
 from reed_jax import CertifyOptions, Config, ReadOptions, SplitOptions
 from reed_jax.options import keywords, run_command, verbs
+from reed_jax.options.judge import FitJudgeOptions
 from tests.verbs.world import TINY_FLAGS, TRIPLES, triples_of, with_labels, write_csv
 
 HELP = """
@@ -130,7 +131,8 @@ def test_running_out_of_memory_is_a_message_and_a_bug_is_not(capsys):
 @pytest.mark.parametrize(
     ("named", "kinds"),
     [
-        (keywords.FitKeywords, [Config, ReadOptions, SplitOptions]),
+        (keywords.FitKeywords, [Config, FitJudgeOptions, ReadOptions, SplitOptions]),
+        (keywords.SuspectsKeywords, [verbs.SuspectsOptions, Config, ReadOptions]),
         (keywords.EvaluateKeywords, [verbs.EvaluateOptions, ReadOptions]),
         (keywords.CompleteKeywords, [verbs.CompleteOptions, ReadOptions]),
         (keywords.SampleKeywords, [verbs.SampleOptions, ReadOptions]),

@@ -18,8 +18,10 @@ TINY = {
     **{"decoder": "distmult", "layers": 0, "dim": 4, "loss": "cross-entropy", "negatives": 0},
     **{"dropout": 0.1, "weight_decay": 0.0, "learning_rate": 0.1, "schedule": "constant"},
     **{"epochs": 60, "batches": 2, "patience": 20, "check_every": 10, "thresholds": "fitted"},
+    "evidence": False,
 }
 TINY_FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in TINY.items()]
+TINY_FLAGS[-1] = "--no-evidence"
 
 
 def with_labels(triples):

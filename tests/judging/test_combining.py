@@ -1,0 +1,83 @@
+"""The combiner on simulated numbers, whose true log odds are known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+
+from reed_jax import Labelled, Vocabulary
+from reed_jax.evaluation.classification import calibration
+from reed_jax.judging.combining import combine, parts_of
+from reed_jax.judging.pool_judge import PoolJudge
+from reed_jax.judging.sources import Known, Scales
+
+
+def simulated(size, truth, seed):
+    rng = np.random.default_rng(seed)
+    names = ["graph_score", "a", "b", "reed_margin", "reed_among_tails", "reed_among_heads"]
+    numbers = pd.DataFrame(rng.normal(size=(size, 6)), columns=names).assign(relation=0)
+    log_odds = truth(numbers).to_numpy()
+    return Known(numbers), rng.random(size) < special.expit(log_odds), log_odds
+
+
+def learned(size, truth):
+    known, labels, _ = simulated(size, truth, 0)
+    unseen, unseen_labels, log_odds = simulated(4000, truth, 1)
+    scales = Scales.of(unseen, 1)
+    sources = scales.sources(known)
+    combined = combine(sources, parts_of(sources), labels, 0)
+    found = combined.parts[combined.chosen].log_odds(scales.sources(unseen))
+    return combined.chosen, found, unseen_labels, log_odds
+
+
+@pytest.mark.parametrize("size", [0, 3, 30])
+def test_few_labels_lean_on_the_graph(size):
+    _, found, _, truth = learned(size, lambda x: x.graph_score + x.reed_margin)
+    assert np.corrcoef(found, truth)[0, 1] > 0.7
+
+
+def test_many_labels_find_what_no_line_can_and_are_calibrated():
+    chosen, found, labels, truth = learned(3000, lambda x: 3 * np.sign(x.a * x.b) - x.graph_score)
+    assert "evidence" in chosen
+    assert np.mean((found > 0) == (truth > 0)) > 0.9
+    assert calibration(found, labels)["error"] < 0.04 < calibration(found + 1, labels)["error"]
+
+
+def test_useless_sources_do_not_spoil_the_best():
+    _, found, labels, truth = learned(400, lambda x: 3 * x.reed_margin)
+    assert calibration(found, labels)["log_loss"] < calibration(truth, labels)["log_loss"] + 0.03
+
+
+def test_calibration_by_hand():
+    report = calibration(special.logit([0.25, 0.25, 0.95]), np.array([True, False, True]))
+    assert report["error"] == pytest.approx((2 * 0.25 + 0.05) / 3)
+    assert report["log_loss"] == pytest.approx(-np.log(0.25 * 0.75 * 0.95) / 3)
+
+
+def random_pool(**how):
+    pool = np.unique(np.random.default_rng(0).integers([300, 3, 300], size=(600, 3)), axis=0)
+    names = Vocabulary(tuple(map(str, range(300))), ("a", "b", "c"))
+    return PoolJudge(names, Labelled.empty(), pool, **how), len(pool)
+
+
+def test_without_a_signal_the_commoner_label_stands():
+    judge, size = random_pool()
+    labels = np.random.default_rng(1).random(size) < 0.96
+    for count in (30, 200):
+        verdicts = judge.log_odds(np.arange(count), labels[:count]) > 0
+        assert np.mean(verdicts != labels) <= np.mean(~labels) + 0.01
+
+
+def test_a_pool_learns_a_column_and_keeps_its_work(tmp_path, monkeypatch):
+    values = np.random.default_rng(1).random(random_pool()[1])
+    how = {"columns": pd.DataFrame({"c": values.astype(str)}), "cache": tmp_path}
+    first = random_pool(**how)[0].log_odds(np.arange(60), values[:60] > 0.5)
+    assert np.mean((first > 0) == (values > 0.5)) > 0.9
+    monkeypatch.setattr(PoolJudge, "_observe", None)
+    again = random_pool(**how)[0].log_odds(np.arange(60), values[:60] > 0.5)
+    np.testing.assert_array_equal(again, first)
+    monkeypatch.undo()
+    (path,) = tmp_path.glob("*.parquet")
+    path.write_bytes(path.read_bytes()[:-20])
+    mended = random_pool(**how)[0].log_odds(np.arange(60), values[:60] > 0.5)
+    np.testing.assert_array_equal(mended, first)
