@@ -22,8 +22,9 @@ from reed_jax.io.atomic import write_file
 from reed_jax.judging.combining import Source, combine, parts_of, side_by_side
 from reed_jax.judging.judge import in_chunks
 from reed_jax.judging.observer import Observer, learn_from_graph
+from reed_jax.judging.pool_contrast import likeness_to_facts
 from reed_jax.judging.reed_learner import train_without_validation
-from reed_jax.judging.sources import Known, Scales, category_source, marks
+from reed_jax.judging.sources import GRAPH_SCORE, Known, Scales, category_source, marks
 from reed_jax.options.config import Config
 from reed_jax.records import Labelled, Vocabulary, triple_keys
 from reed_jax.training.defaults import practical_config_for
@@ -33,6 +34,8 @@ _LEAST_FACTS = 50  # for a graph to learn from
 _MOST_SCALED = 50_000  # candidates that set the scales
 _KEYS = {"head": [0], "tail": [2], "head_relation": [0, 1], "relation_tail": [1, 2]}
 _KEY_SPREAD = 0.8  # in log odds, of what the candidates with one key share
+_LEAST_CANDIDATES = 300  # to tell the pool from the graph
+_LIKENESS, _LIKENESS_SPREAD = "likeness_to_facts", 0.6
 
 
 @dataclasses.dataclass(eq=False)
@@ -59,6 +62,10 @@ class PoolJudge:
         """Whether the ranking deserves any trust before the first label."""
         return int(self.known.labels.sum()) >= _LEAST_FACTS
 
+    @property
+    def _has_likeness(self) -> bool:
+        return self.evidence and self.ranks_without_labels and len(self.pool) >= _LEAST_CANDIDATES
+
     def _observe(self) -> pd.DataFrame:
         facts, model = self.pool, None
         if self.ranks_without_labels:
@@ -75,7 +82,11 @@ class PoolJudge:
             )
         graph = Facts(facts, *map(len, self.vocabulary))
         trees = learn_from_graph(graph, None, self.seed) if self.evidence else None
-        return Observer(graph, model, trees).numbers(self.pool)
+        numbers = Observer(graph, model, trees).numbers(self.pool)
+        if self._has_likeness:
+            evidence = numbers.iloc[:, : list(numbers).index(GRAPH_SCORE)]
+            numbers[_LIKENESS] = likeness_to_facts(graph, self.pool, evidence, self.seed)
+        return numbers
 
     def _cached(self, folder: Path) -> pd.DataFrame:
         sizes, config = list(map(len, self.vocabulary)), self.config and self.config.as_dict()
@@ -96,9 +107,12 @@ class PoolJudge:
         return numbers
 
     @functools.cached_property
+    def _numbers(self) -> pd.DataFrame:
+        return self._observe() if self.cache is None else self._cached(self.cache)
+
+    @functools.cached_property
     def _known(self) -> Known:
-        numbers = self._observe() if self.cache is None else self._cached(self.cache)
-        return Known(numbers, self.columns)
+        return Known(self._numbers.drop(columns=_LIKENESS, errors="ignore"), self.columns)
 
     @functools.cached_property
     def _scales(self) -> Scales:
@@ -128,6 +142,12 @@ class PoolJudge:
 
     def _sources(self, known: Known, rows: np.ndarray) -> dict[str, Source]:
         sources = self._scales.sources(known)
+        if self._has_likeness:
+            likeness = self._numbers[[_LIKENESS]].to_numpy()[rows]
+            own = Source(
+                sparse.csr_array(likeness), np.ones(1), np.full(1, _LIKENESS_SPREAD), likeness
+            )
+            sources["evidence"] = side_by_side([sources["evidence"], own])
         return sources | {"pool": self._company(rows)} if self.evidence else sources
 
     def log_odds(self, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from reed_jax.training.untrained import Untrained
 
 _VALIDATION_SHARE = 0.1
 _MIN_VALIDATION = 5  # triples of each label
+_RARE_SHARE, _PAST_TIES = 0.25, 1e-6
 # Training f on from g, briefly and with small steps, keeps the two close.
 _REFIT_EPOCHS = 0.25
 _REFIT_RATE = 0.2
@@ -37,6 +38,20 @@ def train_without_validation(
     untrained = Untrained.build(config, vocabulary, train.positives, *features)
     run = Run(untrained, train, pool=pool)
     return run.finish(lambda run: progress(run.step, run.steps) if progress else None)
+
+
+def _leaning(model: Model, labels: np.ndarray, pool: np.ndarray) -> Model:
+    """Where one label is rare, gives it to only half its share of the pool, at the model's extreme.
+
+    Nothing has tested this model. If it is worthless, it errs at most half as often again as always
+    giving the commoner label.
+    """
+    false = float(np.mean(~labels))
+    if min(false, 1 - false) > _RARE_SHARE:
+        return model
+    depth = false / 2 if false < 0.5 else (1 + false) / 2
+    cut = float(np.quantile(model.margins(pool), depth)) + np.sign(false - 0.5) * _PAST_TIES
+    return dataclasses.replace(model, thresholds=model.thresholds.raised(cut))
 
 
 @dataclasses.dataclass
@@ -82,6 +97,7 @@ class ReedLearner:
                 train, valid = train.take(order[count:]), train.take(order[:count])
             else:
                 config = config.replace(patience=0, thresholds="zero")
+                return _leaning(self._train(config, train, pool), train.labels, pool)
         return self._train(config, train, pool, valid)
 
     def refit(self, start: Model, labelled: Labelled, unlabelled: np.ndarray) -> Model:
