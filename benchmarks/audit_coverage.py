@@ -19,7 +19,7 @@ from reed_jax.certificates import walk
 from reed_jax.certificates.rounds import Rounds
 from reed_jax.certificates.walk import FALSE, NO_LABEL, TRUE, Block, Claim
 
-SIZE, BUDGET, PRECISION = 1000, 120, 0.8
+SIZE, BUDGET, PRECISION = 1000, 120, 0.75
 _SHEET = 40
 
 
@@ -28,7 +28,7 @@ class World:
 
     def __init__(self, number: int) -> None:
         pool = np.random.default_rng(0)
-        self.scores = np.linspace(2.6, 0.4, SIZE)
+        self.scores = np.linspace(3.0, -0.5, SIZE)
         self.truth = pool.random(SIZE) < special.expit(self.scores)
         self.is_hard = pool.random(SIZE) < np.where(self.truth, 0.02, 0.6)
         self.rng = np.random.default_rng([1, number])
@@ -58,8 +58,8 @@ class World:
 
 
 def stops_when_pleased(world: World) -> Claim:
-    """Raises the budget, a sheet at a time, until a quarter of the pool is certified."""
-    while len(world.claim().rows) < SIZE // 4 and world.rounds.num_drawn < 3 * BUDGET:
+    """Raises the budget, a sheet at a time, until a third of the pool is certified."""
+    while len(world.claim().rows) < SIZE // 3 and world.rounds.num_drawn < 3 * BUDGET:
         world.run(world.plan(max(BUDGET, world.rounds.num_drawn + _SHEET)))
     return world.claim()
 
@@ -136,6 +136,7 @@ def sees_the_keys(world: World) -> Claim:
         rounds.visible = world.rng.random(SIZE)
         block = world.plan()
         kept = (rounds.visible[block.rows] >= block.rates) | (block.rows % 2 == 0)
+        kept[0] = True  # a block may not be empty
         world.run(block._replace(rows=block.rows[kept], rates=block.rates[kept]))
     return world.claim()
 

@@ -1,6 +1,7 @@
 from . import linen, nnx
 from .audit.draws import Draw
 from .audit.result import Audit
+from .audit.status import AuditStatus
 from .bounds.factors import Factors, measure_factors
 from .bounds.margin import MarginBound, explicit_bound
 from .bounds.measured_estimate import BoundEstimate, measured_bound_estimate
@@ -46,6 +47,7 @@ from .training.on_bound import NoisyModel, train_on_bound
 from .training.stacking import stack_key, stacking_gain, train_many
 from .training.train import check_job, train
 from .training.untrained import network_for
+from .verbs.audit import Auditor
 from .verbs.certify import certify
 from .verbs.evaluate import evaluate
 from .verbs.explain import explain
@@ -61,6 +63,8 @@ __all__ = [
     "Acceptance",
     "Activation",
     "Audit",
+    "AuditStatus",
+    "Auditor",
     "BoundEstimate",
     "Certificate",
     "CertifiedModel",

@@ -1,4 +1,5 @@
 import gc
+import hashlib
 import os
 
 # Before NumPy loads. On the tests' small arrays, more threads only wait for each other.
@@ -37,6 +38,12 @@ def optimized():
     jax.config.update("jax_disable_most_optimizations", False)
     yield
     jax.config.update("jax_disable_most_optimizations", usual)
+
+
+@pytest.fixture(autouse=True)
+def own_memory_of_audits(tmp_path_factory, monkeypatch, request):
+    name = hashlib.sha256(request.node.nodeid.encode()).hexdigest()[:16]
+    monkeypatch.setenv("REED_STATE", str(tmp_path_factory.getbasetemp() / "state" / name))
 
 
 @pytest.fixture

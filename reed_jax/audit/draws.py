@@ -56,6 +56,11 @@ def graph_fingerprint(sorted_names: Vocabulary, facts: Labelled) -> str:
     return hashlib.sha256(joined.encode()).hexdigest()
 
 
+def column_fingerprint(cells: Iterable[str]) -> str:
+    """`cells` are those of a pool's triples, in their sorted order."""
+    return hashlib.sha256(json.dumps(list(cells)).encode()).hexdigest()
+
+
 @dataclasses.dataclass(frozen=True)
 class Draw:
     """Which triples were drawn, from which pool and how."""
@@ -68,6 +73,8 @@ class Draw:
     reading: ReadOptions  # how the candidates were read
     graph_sha256: str | None = None  # of the known facts, if `sample` was given them
     path: Path | None = dataclasses.field(default=None, compare=False)
+    # One for each of the candidates' other columns, since `certify` may be asked to learn from it.
+    columns_sha256: tuple[str, ...] = dataclasses.field(default=(), compare=False, repr=False)
 
     def margin(self, share: float = 0.5, delta: float = CertifyOptions.delta) -> float:
         """Half the width that `true_share` will have, if `share` of the sample is true."""
@@ -94,8 +101,9 @@ class Draw:
             if len(rows) != content["n"] or seed < 0:
                 raise ValueError("its seed or its number of rows is wrong")
             reading = ReadOptions(**content["reading"])
-            graph = content["graph_sha256"]
-            return Draw(str(content["pool_sha256"]), size, seed, rows, left, reading, graph, path)
+            pool, graph = str(content["pool_sha256"]), content["graph_sha256"]
+            columns = tuple(content.get("columns_sha256", ()))
+            return Draw(pool, size, seed, rows, left, reading, graph, path, columns)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from error
 

@@ -38,6 +38,12 @@ class Evidence(NamedTuple):
     caveats: list[str]
     counts: dict[str, int]
 
+    @property
+    def pool(self) -> np.ndarray:
+        """Sorted, so that it does not tell which triples are labelled."""
+        triples = np.concatenate([self.labelled.triples, self.unlabelled])
+        return triples[first_rows(triples)]
+
 
 class _Files(NamedTuple):
     """Each file's distinct triples, as ids among the sorted names of them all."""

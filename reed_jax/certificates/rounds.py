@@ -100,7 +100,8 @@ class Rounds:
         levels, undrawn = np.zeros(len(risks)), np.ones(len(risks), bool)
         np.maximum.at(levels, steps.rows, steps.after)
         undrawn[drawn] = False
-        rows = np.flatnonzero(undrawn)
+        # Shuffled, or triples with equal scores would be walked in the order of their names.
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(undrawn))
         allowance = float(walk.allowances(steps, self.known, self.delta)[-1])
         seen_false = np.sum(~is_true & (steps.after[steps.drawn] > 0))
         doubt = 1 / math.sqrt(_PRIOR_FALSE + seen_false)

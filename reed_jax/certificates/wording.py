@@ -19,7 +19,7 @@ EVIDENCE = {"recorded": "the draw was recorded", "attested": "you attested this;
 ASSUMPTIONS = (
     "The pool was fixed before the draw. Nothing is claimed about triples outside it.",
     "True and false mean what the labelling would say: mistakes in the labels are not covered.",
-    "Other facts that the model learned from were fixed before the draw.",
+    "Other facts and columns that the model learned from were fixed before the draw.",
     "The settings and the seed were chosen without any label of this split, and this is not the "
     "best of several tries.",
 )

@@ -1,13 +1,15 @@
 """The verbs and flags of `reed`. A flag's name is that of the function's argument."""
 
 import argparse
+from collections.abc import Sequence
 from typing import Any
 
 from reed_jax.options.command import Parser, add_flags
 from reed_jax.options.config import Config
 from reed_jax.options.data import ReadOptions, SplitOptions
 from reed_jax.options.importing import add_import_flag
-from reed_jax.options.judge import FitJudgeOptions
+from reed_jax.options.judge import FitJudgeOptions, JudgeOptions
+from reed_jax.options.rounds import RoundsOptions
 from reed_jax.options.verbs import (
     BASE_HELP,
     CERTIFY_DEFAULTS,
@@ -44,9 +46,9 @@ def _add_out(parser: Parser, metavar: str, text: str, *, required: bool = True) 
     parser.add_argument("--overwrite", action="store_true", help="Replace an earlier result.")
 
 
-def _add_model_flags(parser: Parser) -> None:
+def _add_model_flags(parser: Parser, skip: Sequence[str] = ()) -> None:
     group = parser.add_argument_group("model and training", "The defaults follow the data's size.")
-    add_flags(group, Config(), show_defaults=False)
+    add_flags(group, Config(), skip=skip, show_defaults=False)
 
 
 def _add_entity_files(parser: Parser) -> None:
@@ -110,6 +112,16 @@ def _add_reasoning_verbs(verbs: Any) -> None:
 
 
 def _add_audit_verbs(verbs: Any) -> None:
+    summary = "Label a few candidates in rounds, and certify many others to be true."
+    audit = _verb(verbs, "audit", summary, "CANDIDATES --out DIR --budget 500 --precision 0.95")
+    audit.add_argument("candidates", metavar="CANDIDATES", help=_CANDIDATES)
+    text = "The audit's folder. Label the sheet that appears in it, and repeat the command."
+    audit.add_argument("--out", metavar="DIR", required=True, help=text)
+    audit.add_argument("--graph", metavar="FACTS", help="Triples whose truth you already know.")
+    add_flags(audit, RoundsOptions())
+    add_flags(audit.add_argument_group("the judge"), JudgeOptions())
+    _add_model_flags(audit, skip=["seed"])
+
     summary = "Draw candidates at random, for a person to label."
     sample = _verb(verbs, "sample", summary, "CANDIDATES -n 500 --out TO_LABEL")
     sample.add_argument("candidates", metavar="CANDIDATES", help=_CANDIDATES)
@@ -129,6 +141,7 @@ def _add_audit_verbs(verbs: Any) -> None:
     _add_out(certify, "DIR", "The folder for the verdicts, the certificate and the model.")
     add_flags(certify, AuditOptions())
     add_flags(certify.add_argument_group("the certificate"), CERTIFY_DEFAULTS)
+    add_flags(certify.add_argument_group("the judge"), JudgeOptions())
     _add_model_flags(certify)
 
 

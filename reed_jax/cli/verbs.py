@@ -126,6 +126,14 @@ def _certify(**arguments: Any) -> Result:
     return audit.as_dict() | {"out": out}, f"{audit.explain()}\n\n{closing}"
 
 
+def _audit(**arguments: Any) -> Result:
+    with _progress() as progress:
+        status = reed_jax.Auditor(progress=progress, **arguments).step()
+    out = arguments["out"]
+    closing = f"accepted.csv and report.html in {out} are up to date."
+    return status.as_dict() | {"out": out}, f"{closing}\n\n{status.explain()}"
+
+
 def _export(model: str, out: str | None, **rest: Any) -> Result:
     out = str(Path(model, EXPORT)) if out is None else out
     rows = {name: len(table) for name, table in reed_jax.export(model, out, **rest).items()}
@@ -140,6 +148,7 @@ _VERBS: dict[str, Callable[..., Result]] = {
     "predict": _predict,
     "explain": _explain,
     "suspects": _suspects,
+    "audit": _audit,
     "sample": _sample,
     "certify": _certify,
     "export": _export,

@@ -104,7 +104,7 @@ class SampleKeywords(ReadKeywords, total=False):
     seed: int | None
 
 
-class CertifyKeywords(ReadKeywords, ConfigKeywords, total=False):
+class CertifyKeywords(ReadKeywords, ConfigKeywords, JudgeKeywords, total=False):
     attest_uniform: bool
     options_for: str
     format: str
@@ -115,6 +115,16 @@ class CertifyKeywords(ReadKeywords, ConfigKeywords, total=False):
     holdout_share: float | None
     precision: float | None
     certify_seed: int
+
+
+class AuditorKeywords(ReadKeywords, ConfigKeywords, JudgeKeywords, total=False):
+    budget: int | None
+    precision: float | None
+    delta: float | None
+    sheet_size: int | None
+    format: str
+    move_on: bool
+    options_for: str
 
 
 class ExportKeywords(TypedDict, total=False):

@@ -7,10 +7,12 @@ from typing import Any, Unpack, cast
 import numpy as np
 import pandas as pd
 
-from reed_jax.audit.draws import Draw
+from reed_jax.audit.columns import note_column, pool_columns
+from reed_jax.audit.draws import Draw, column_fingerprint
 from reed_jax.audit.evidence import Evidence
 from reed_jax.audit.files import AuditReader, generated_among
 from reed_jax.audit.result import Audit, audit_outputs
+from reed_jax.certificates.learner import Classifier
 from reed_jax.certificates.protocol import certify_pool
 from reed_jax.certificates.records import CertifiedModel
 from reed_jax.certificates.true_share import true_share
@@ -20,14 +22,17 @@ from reed_jax.data.triple_sets import (
     labels_in,
     named,
 )
+from reed_jax.errors import InputError
 from reed_jax.io.atomic import check_folder
 from reed_jax.io.ownership import PathLike, as_path
 from reed_jax.io.rdf_writing import check_base
+from reed_jax.judging.judge_learner import JudgedPool, JudgeLearner
 from reed_jax.judging.reed_learner import ReedLearner
 from reed_jax.models.model import Model
 from reed_jax.options.certificate import CertifyOptions
 from reed_jax.options.config import Config
 from reed_jax.options.data import ReadOptions
+from reed_jax.options.judge import JudgeOptions
 from reed_jax.options.keywords import CertifyKeywords
 from reed_jax.options.verbs import CERTIFY_DEFAULTS, AuditOptions, share_out
 from reed_jax.records import Dataset, Labelled
@@ -54,13 +59,17 @@ def certify(
 
     The result is a guarantee if `labelled` is the whole of a draw that `sample` recorded from these
     candidates, or on `attest_uniform=True` if there is no record. `draw` names the record where
-    it is not found nearby. `options` are `attest_uniform`, `options_for`, `format`, `base` and the
-    fields of `CertifyOptions`, `Config` and `ReadOptions`. Choose them before seeing a result.
+    it is not found nearby. `options` are `attest_uniform`, `options_for`, `format`, `base`, `use`,
+    `evidence` and the fields of `CertifyOptions`, `Config` and `ReadOptions`. Choose them before
+    seeing a result.
     """
-    own, bounding, chosen, reading = share_out(
-        options, AuditOptions, CertifyOptions, Config, ReadOptions
+    own, bounding, judged, chosen, reading = share_out(
+        options, AuditOptions, CertifyOptions, JudgeOptions, Config, ReadOptions
     )
-    asked = AuditOptions(**own)
+    asked, judging = AuditOptions(**own), JudgeOptions(**judged)
+    how = CERTIFY_DEFAULTS.replace(**bounding)
+    if judging.use and how.method != "holdout":
+        raise InputError(f"--method {how.method} certifies ReED alone. Drop it, or drop --use.")
     check_base(asked.base)
     inputs = tuple(path.absolute() for path in input_files(labelled, candidates, graph, draw))
     if out is not None:
@@ -68,21 +77,23 @@ def certify(
         check_export_is_no_input(as_path(out) / "model", inputs)
     files = AuditReader(asked, ReadOptions(**reading))
     evidence, record, pool = files.evidence(labelled, candidates, graph, draw)
-    for caveat in evidence.caveats:
+    columns = pool_columns(pool, judging.use, evidence.pool, evidence.vocabulary)
+    caveats = [*evidence.caveats, *_later_columns(columns, record)]
+    for caveat in caveats:
         _LOG.warning("This will not be a guarantee. %s", caveat)
     config = _config(evidence, chosen)
+    setting = (config, evidence.vocabulary, evidence.known)
+    learner: Any = ReedLearner(*setting, progress=progress)
+    if how.method == "holdout" and not judging.is_reed_alone:
+        learner = JudgeLearner(*setting, judging, evidence.pool, columns, progress)
     result = certify_pool(
-        ReedLearner(config, evidence.vocabulary, evidence.known, progress=progress),
+        learner,
         evidence.labelled,
         evidence.unlabelled,
-        CERTIFY_DEFAULTS.replace(**bounding),
+        how,
         sampling=evidence.sampling,
-        caveats=evidence.caveats,
-        generated=generated_among(
-            candidates,
-            np.concatenate([evidence.labelled.triples, evidence.unlabelled]),
-            evidence.vocabulary,
-        ),
+        caveats=caveats,
+        generated=generated_among(candidates, evidence.pool, evidence.vocabulary),
     )
     verdicts = named(
         evidence.vocabulary,
@@ -91,11 +102,12 @@ def certify(
         verdict=result.verdicts,
         accepted=False if result.accepted is None else result.accepted,
         known=labels_in(evidence.unlabelled, evidence.withheld),
+        **note_column(
+            evidence.unlabelled, evidence.known if evidence.known.size else evidence.labelled
+        ),
     )
     verdicts = with_evidence(verdicts, evidence.unlabelled, evidence.vocabulary, pool)
-    seen, none = Labelled.join([evidence.known, evidence.labelled]), Labelled.empty()
-    dataset = Dataset("audit", evidence.vocabulary, seen, none, none)
-    fitted = Fitted.of(cast(Model, result.model), dataset)
+    fitted = _fitted(evidence, result.model)
     audit = Audit(
         result.certificate, result.acceptance, verdicts, fitted, record, evidence.counts, inputs
     )
@@ -107,6 +119,27 @@ def certify(
     if out is not None:
         audit.save(out, overwrite=overwrite, format=asked.format, base=asked.base)
     return audit
+
+
+def _later_columns(columns: pd.DataFrame | None, draw: Draw | None) -> list[str]:
+    """A column that was filled in while labelling says more of the sample than of the rest."""
+    if columns is None or draw is None:
+        return []
+    return [
+        f"The record of the draw does not have the column {name!r} as it is now, so the labels may "
+        "have leaked into it. Give the candidates that `reed sample` was given, or drop it from "
+        "--use."
+        for name, cells in columns.items()
+        if column_fingerprint(cells) not in draw.columns_sha256
+    ]
+
+
+def _fitted(evidence: Evidence, classifier: Classifier) -> Fitted:
+    seen, none = Labelled.join([evidence.known, evidence.labelled]), Labelled.empty()
+    dataset = Dataset("audit", evidence.vocabulary, seen, none, none)
+    if isinstance(classifier, JudgedPool):
+        return dataclasses.replace(Fitted.of(classifier.model, dataset), judge=classifier.judge)
+    return Fitted.of(cast(Model, classifier), dataset)
 
 
 def _precisions(evidence: Evidence, result: CertifiedModel) -> pd.DataFrame | None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Unpack
 
 import pandas as pd
 
-from reed_jax.audit.draws import Draw, Pool, graph_fingerprint, record_path
+from reed_jax.audit.draws import Draw, Pool, column_fingerprint, graph_fingerprint, record_path
 from reed_jax.data.ride_along import with_evidence
 from reed_jax.data.sources import input_files, read_source, source_name
 from reed_jax.data.triple_sets import (
@@ -28,7 +28,7 @@ from reed_jax.io.writing import TABLE_SUFFIXES, check_fits, check_target, write_
 from reed_jax.options.data import ReadOptions
 from reed_jax.options.keywords import SampleKeywords
 from reed_jax.options.verbs import SampleOptions, share_out
-from reed_jax.records import Labelled, among
+from reed_jax.records import Labelled, among, rows_in
 
 _LOG = logging.getLogger("reed_jax")
 _SEED_BITS = 52  # every reader of JSON keeps such a number exact
@@ -104,7 +104,11 @@ def sample(
         )
     seed = secrets.randbits(_SEED_BITS) if asked.seed is None else asked.seed
     rows = pool.draw(asked.n, seed)
-    draw = Draw(pool.fingerprint, len(pool), seed, rows, known, reading, graph_sha256)
+    first = rows_in(pool.triples, table.ids(pool.vocabulary))
+    columns = tuple(column_fingerprint(x.take(first).to_pylist()) for x in table.extras.values())
+    draw = Draw(
+        pool.fingerprint, len(pool), seed, rows, known, reading, graph_sha256, None, columns
+    )
     sheet = pd.DataFrame(draw.rows, columns=list(ROLES)).assign(label=None)
     sheet = with_evidence(sheet, ids_of(rows, table.vocabulary), table.vocabulary, table)
     if target:

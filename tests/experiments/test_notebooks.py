@@ -19,7 +19,7 @@ FOLDER = pathlib.Path(experiments.__file__).parent / "notebooks"
 SHOWN = {
     "first_model": r"With 95% confidence, the model is wrong on at most [\d,]+ of the 2,612",
     "sweep": r"(?s)log10_order_term.*<iframe srcdoc=.*umls.*4 finished",
-    "certify_your_graph": r"(?s)With 95% confidence.*Wrong: \d+ of 2012\. Certified: at most \d+",
+    "certify_your_graph": r"(?s)With 95% confidence.*False: \d+ of \d{3,}\. Certified: at most \d+",
 }
 
 

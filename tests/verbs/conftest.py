@@ -58,4 +58,5 @@ def shown(fitted, monkeypatch):
             return model
 
     monkeypatch.setattr(certifying, "ReedLearner", Recorder)
+    monkeypatch.setattr(certifying, "JudgeLearner", lambda *given: Recorder(*given[:3]))
     return shown

@@ -29,8 +29,7 @@ def test_a_real_audit_bounds_the_real_errors(rows, monkeypatch, tmp_path):
     graph, pool = with_labels(TRIPLES[::3]), TRIPLES[::-1]
     _, draw = sample(pool, graph=graph, n=150, seed=0)
     sheet = with_labels(draw.rows)
-    tiny = {name: value for name, value in TINY.items() if name != "evidence"}
-    audit = certify(sheet, pool, "out", graph=graph, draw=draw, precision=0.8, **tiny)
+    audit = certify(sheet, pool, "out", graph=graph, draw=draw, precision=0.8, **TINY)
     verdicts, certificate = audit.verdicts, audit.certificate
     rest = [t for t in pool if t not in draw.rows and t not in TRIPLES[::3]]
     assert triples_of(verdicts) == rest

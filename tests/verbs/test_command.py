@@ -10,7 +10,8 @@ import pytest
 import reed_jax
 from reed_jax import CertifyOptions, Config, ReadOptions, SplitOptions
 from reed_jax.options import keywords, run_command, verbs
-from reed_jax.options.judge import FitJudgeOptions
+from reed_jax.options.judge import FitJudgeOptions, JudgeOptions
+from reed_jax.options.rounds import RoundsOptions
 from tests.verbs.world import TINY_FLAGS, TRIPLES, triples_of, with_labels, write_csv
 
 HELP = """
@@ -136,7 +137,11 @@ def test_running_out_of_memory_is_a_message_and_a_bug_is_not(capsys):
         (keywords.EvaluateKeywords, [verbs.EvaluateOptions, ReadOptions]),
         (keywords.CompleteKeywords, [verbs.CompleteOptions, ReadOptions]),
         (keywords.SampleKeywords, [verbs.SampleOptions, ReadOptions]),
-        (keywords.CertifyKeywords, [verbs.AuditOptions, CertifyOptions, Config, ReadOptions]),
+        (
+            keywords.CertifyKeywords,
+            [verbs.AuditOptions, CertifyOptions, JudgeOptions, Config, ReadOptions],
+        ),
+        (keywords.AuditorKeywords, [RoundsOptions, JudgeOptions, Config, ReadOptions]),
         (keywords.ExportKeywords, [verbs.ExportOptions]),
     ],
 )

@@ -1,0 +1,55 @@
+"""The options of an audit in rounds."""
+
+import dataclasses
+
+from reed_jax.options.declare import Options, option
+from reed_jax.options.verbs import AuditOptions
+
+DEFAULT_BUDGET, DEFAULT_PRECISION, DEFAULT_DELTA = 500, 0.95, 0.05
+
+
+@dataclasses.dataclass(frozen=True)
+class RoundsOptions(Options):
+    """An audit remembers the first four. Its delta and its seed cannot change."""
+
+    budget: int | None = option(
+        None,
+        f"How many candidates you will label in all; {DEFAULT_BUDGET} unless you gave another "
+        "before. You may raise it at any time.",
+        at_least=1,
+    )
+    precision: float | None = option(
+        None,
+        f"The share of the certified triples that must be true; {DEFAULT_PRECISION} unless you "
+        "gave another before. You may change it at any time.",
+        above=0,
+        below=1,
+    )
+    delta: float | None = option(
+        None,
+        f"The chance that the audit ever makes a false claim; {DEFAULT_DELTA} by default. It is "
+        "fixed at the start.",
+        above=0,
+        below=1,
+    )
+    seed: int | None = option(
+        None, "Repeats an audit; by default a fresh seed is recorded. Do not search it.", at_least=0
+    )
+    sheet_size: int | None = option(
+        None, "The most rows on the next sheet; by default about a fifth of the budget.", at_least=1
+    )
+    format: str = option(
+        "xlsx",
+        "The format of the sheets. A spreadsheet may change names in the others, as 007 to 7.",
+        choices=("xlsx", "csv", "tsv", "jsonl", "parquet"),
+    )
+    move_on: bool = option(False, "Go on even if over half of the last sheet is blank.")
+    options_for: str = option(
+        AuditOptions.options_for,
+        "The files that the reading options apply to, with commas between. The sheets (labelled) "
+        "take only --label-words, unless they are named alone.",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        AuditOptions(options_for=self.options_for)

@@ -1,0 +1,214 @@
+"""An audit in rounds, as a curator uses it."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import reed_jax
+from reed_jax import InputError
+from reed_jax.cli import main
+from tests.audit.curator import (
+    NAMES,
+    OUT,
+    POOL,
+    TRUTH,
+    answers,
+    auditor,
+    by_confidence,
+    contents,
+    fill,
+    finish,
+    rows_on,
+    step,
+    triples_of,
+)
+
+quick = pytest.mark.usefixtures("no_chart")
+
+
+def certified(status):
+    return triples_of(status.triples[status.triples["basis"] == "certified"])
+
+
+def test_the_command_runs_an_audit_to_its_end(capsys):
+    reed_jax.write_table(POOL, "<b>pool.csv")
+    command = "audit <b>pool.csv --out out --budget 90 --precision 0.8 --use confidence --seed 1"
+    drawn = []
+    while True:
+        assert main([*command.split(), "--sheet-size", "30", "--json"]) == 0
+        report = json.loads(capsys.readouterr().out)
+        assert report["labels_used"] == len(drawn)
+        if report["next_sheet"] is None:
+            break
+        sheet = rows_on(report["next_sheet"])
+        assert list(sheet) == [*NAMES, "label", "confidence"]
+        drawn += triples_of(sheet)
+        fill(report["next_sheet"])
+    assert len(set(drawn)) == len(drawn) == 90
+    assert (OUT / "round-1.xlsx").exists()
+
+    rows = rows_on(OUT / "accepted.csv")
+    labelled, others = (triples_of(rows[rows["basis"] == x]) for x in ("labelled", "certified"))
+    assert sorted(labelled) == sorted(triple for triple in drawn if TRUTH[triple])
+    assert not set(others) & set(drawn)
+    assert len(set(others)) == report["accepted"] > 250
+    assert np.mean([TRUTH[triple] for triple in others]) >= report["certified_precision"] >= 0.8
+    assert report["is_guarantee"] is True
+    assert report["history"][-1]["accepted"] == report["accepted"]
+    assert (
+        json.loads((OUT / "status.json").read_bytes()) | {"out": "out"}
+    ).items() >= report.items()
+
+    page = (OUT / "report.html").read_text(encoding="utf-8")
+    assert f"of the {len(others):,} certified triples are true" in page
+    assert "&lt;b&gt;pool.csv" in page
+    assert "<b>" not in page
+    assert re.search("data:image/png;base64,.{9999}", page)
+
+
+@quick
+def test_a_step_with_nothing_new_changes_nothing():
+    first = finish(rounds=2)
+    before = contents()
+    assert step().as_dict() == first.as_dict()
+    assert contents() == before
+
+
+@quick
+def test_labels_from_python_give_the_audit_that_sheets_do():
+    expected = finish()
+    audit = auditor(POOL[::-1], "other")
+    status = audit.step()
+    while status.sheet is not None:
+        status = audit.step(answers(status.sheet))
+    assert status.triples.equals(expected.triples)
+    assert status.counts == expected.counts
+
+
+@quick
+def test_the_judge_is_shown_the_labels_so_far_and_no_other():
+    shown = []
+    status = finish(rounds=2, judge=lambda frame: shown.append(frame) or by_confidence(frame))
+    labelled = shown[-1].dropna(subset="label")
+    sheets = pd.concat([rows_on(OUT / f"round-{n}.csv") for n in (1, 2)])
+    assert sorted(triples_of(labelled)) == sorted(triples_of(sheets))
+    assert list(labelled["label"]) == [TRUTH[triple] for triple in triples_of(labelled)]
+    assert len(labelled) == status.labels_used
+
+
+@quick
+def test_the_budget_and_the_precision_may_change_and_are_remembered():
+    first = finish()
+    assert "raise --budget" in first.explain()
+    lower = step(precision=0.7, budget=None)
+    assert lower.next_sheet is None
+    assert lower.accepted == first.progress.by_precision[0.7] >= first.accepted > 0
+    assert step(precision=None, budget=None).precision == 0.7
+    more = finish(budget=200)
+    assert more.labels_used == 200
+    assert more.accepted + more.counts["labelled_true"] > len(first.triples)
+    assert sum(not TRUTH[triple] for triple in certified(more)) <= more.max_false
+
+
+@quick
+def test_a_new_sheet_takes_nothing_from_what_is_certified():
+    before = finish()
+    waiting = step(budget=300, precision=0.95)
+    assert waiting.next_sheet
+    assert certified(step(budget=300)) == certified(before)
+
+
+@quick
+def test_a_half_empty_sheet_waits_and_blanks_may_be_filled_later():
+    sheet = finish(rounds=1).next_sheet
+    fill(sheet, lambda frame: frame.assign(label=frame["label"].where(frame.index < 3)))
+    waiting = step()
+    assert (waiting.next_sheet, waiting.labels_used) == (sheet, 23)
+    assert "17 of the 20 rows" in waiting.explain()
+    assert step(move_on=True).counts["blank"] == 17
+    wary = finish()
+    assert wary.labels_used == 83
+    fill(sheet)
+    complete = step()
+    assert (complete.labels_used, complete.counts["blank"]) == (100, 0)
+    assert complete.progress.highest_precision > wary.progress.highest_precision
+
+
+@quick
+def test_a_corrected_label_counts_as_the_worse_of_the_two():
+    before = finish(budget=200)
+    for sheet in OUT.glob("round-*"):
+        fill(sheet, lambda frame: frame.assign(label=True))
+    after = step(budget=200)
+    assert after.counts["disputed"] == before.counts["labelled_false"] > 0
+    assert after.counts["labelled_true"] == 200
+    assert after.accepted <= before.accepted
+
+
+@quick
+def test_sheets_may_come_back_sorted_converted_split_or_not_at_all():
+    expected = finish(out="other").as_dict()
+    sheet = finish(rounds=1).next_sheet
+    done = answers(rows_on(sheet))[::-1].assign(comment="seen")
+    reed_jax.write_table(done[:12], OUT / "round-2 (Ana).xlsx")
+    reed_jax.write_table(done[8:][["label", *NAMES]], OUT / "Round-2-Bo.tsv")
+    (OUT / "round-1.csv").unlink()
+    assert finish().as_dict() == expected
+
+
+@quick
+def test_rows_that_were_not_drawn_and_disagreements_do_not_count():
+    sheet = step().next_sheet
+    done = answers(rows_on(sheet))
+    other = next(triple for triple in TRUTH if triple not in triples_of(done))
+    strays = pd.DataFrame([(*other, True), ("7", "rel", "t0", True)], columns=[*NAMES, "label"])
+    doubled = done[:1].assign(label=~done["label"][:1])
+    reed_jax.write_table(pd.concat([done, strays, doubled]), sheet, overwrite=True)
+    status = step()
+    assert (status.labels_used, status.counts["disputed"]) == (20, 1)
+    assert "were not drawn: 2," in status.explain()
+    assert not {other, triples_of(done)[0]} & set(triples_of(status.triples))
+
+
+@quick
+def test_the_graph_may_change_but_the_pool_is_fixed_at_the_start():
+    triples = list(TRUTH)
+    assert finish(rounds=1, graph=triples[:50]).counts["candidates"] == 850
+    grown = step(graph=triples[20:90])
+    assert (grown.counts["candidates"], grown.counts["known_in_pool"]) == (850, 40)
+    assert "The last call had --graph" in step().explain()
+    assert not set(triples_of(finish().triples)) & set(triples[:50])
+
+
+@quick
+@pytest.mark.parametrize("size", [1, 30])
+def test_a_pool_smaller_than_the_budget_is_settled(size):
+    status = finish(pool=POOL[:size])
+    assert "every candidate is certified or was drawn" in status.explain()
+    assert {t for t in triples_of(POOL[:size]) if TRUTH[t]} <= set(triples_of(status.triples))
+
+
+@quick
+def test_a_target_out_of_reach_says_so_and_aims_lower():
+    assert "out of reach" in finish(rounds=1, precision=0.999).explain()
+    status = finish(precision=0.999)
+    assert (status.accepted, status.certified_precision) == (0, None)
+    assert status.progress.by_precision[0.8] > 100
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"graph": POOL}, "nothing to audit"),
+        ({"judge": lambda frame: [1.0]}, "one number for each row"),
+        ({"judge": None, "use": "confidnce"}, "Did you mean 'confidence'"),
+        ({"precision": 95}, "--precision must be"),
+    ],
+)
+def test_bad_input_starts_no_audit(options, message):
+    with pytest.raises(InputError, match=message):
+        step(**options)
+    assert not (OUT / "ledger.jsonl").exists()
