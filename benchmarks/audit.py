@@ -30,7 +30,7 @@ from reed_jax.options.rounds import DEFAULT_DELTA
 # Budgets and a precision. With two budgets, the first is spent and then raised to the second.
 Case = tuple[tuple[int, ...], float]
 CASES: dict[str, Sequence[Case]] = {
-    "codex-s": [((300,), 0.9), ((600,), 0.9), ((500,), 0.95), ((1000,), 0.95), ((500, 1000), 0.95)],
+    "codex-s": [((300,), 0.9), ((600,), 0.9), ((300, 600), 0.9), ((500,), 0.95), ((1000,), 0.95)],
     "codex-m": [((300,), 0.9), ((500,), 0.95)],
     "cs-kg": [((500,), 0.9), ((500,), 0.8), ((500,), 0.7)],
 }

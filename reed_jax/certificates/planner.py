@@ -16,11 +16,15 @@ from reed_jax.certificates.walk import Block, cost, least_rate
 # A bet is least_rate / rate. A high one needs few labels, and pays dearly for a false triple.
 _BETS = np.linspace(1e-3, 0.85, 200)
 _BET_VALUES = _BETS / (1 - _BETS) + np.log1p(-_BETS)
-_PRICES = np.geomspace(0.02, 3, 16)  # in units of the share that may be false
+_PRICES = np.geomspace(3, 0.01, 18)  # in units of the share that may be false
 _LEVEL_STEP, _HIGHEST_LEVEL = 1.25, 1.5
 _GROUP_GROWTH = 1.04
 _LUCK = special.ndtri((np.arange(11) + 0.5) / 11)  # equally likely outcomes, in deviations
 _LOWER_PRECISIONS = (0.99, 0.98, 0.97, 0.95, 0.93, 0.9, 0.85, 0.8, 0.75, 0.7, 0.6, 0.5)
+_HOPE = 1.0  # deviations of luck
+_SPARE = 0.98  # of a plan's forecast: if a sheet less still gives this much, the sheet is spare
+_LEAST_TO_TRAIN = 150  # fewer labels hardly move a ranking
+_NO_RISK = 1e-12
 _LEAST_CHANCE = 0.3
 _PILOT_REACH = 0.25  # of the pool: the depth in the ranking at which the pilot's rate halves
 
@@ -40,6 +44,7 @@ class Plan(NamedTuple):
     price: float
     precision: float
     outcomes: np.ndarray  # equally likely numbers of accepted triples
+    reach: int  # how far the walk could go and, with some luck, still pass
 
     @property
     def chance(self) -> float:
@@ -89,15 +94,16 @@ def _levels_to_try(position: Position, precision: float) -> np.ndarray:
     return np.union1d(fresh, position.levels[position.levels > 0])
 
 
-def best_plan(position: Position, labels: int, precision: float) -> Plan:
+def best_plan(position: Position, labels: int, precision: float, only: float | None = None) -> Plan:
     """The plan for `labels` more labels. It maximises the mean root of the number accepted.
 
-    The root prefers a sure 900 to a gamble on 1,200 or nothing.
+    The root prefers a sure 900 to a gamble on 1,200 or nothing. `only` fixes the level.
     """
     counts, risks, levels = _groups(position, labels)
-    prices = (1 - precision) * _PRICES[:, None]
     plans = []
-    for level in _levels_to_try(position, precision):
+    for level in _levels_to_try(position, precision) if only is None else [only]:
+        # A drawn triple also leaves the set, and takes its share of the allowance with it.
+        prices = (1 - precision) * (level + _PRICES[:, None])
         rates, charges, order = _terms(risks, levels, level, prices)
         drawn = counts * rates
         parts = np.stack([drawn, counts - drawn, *(drawn * risks * charges**k for k in (1, 2))])
@@ -107,7 +113,11 @@ def best_plan(position: Position, labels: int, precision: float) -> Plan:
         passes = (spent <= labels) & (slack >= _LUCK[:, None, None] * spread)
         outcomes = np.max(passes * kept, axis=-1)
         best = np.argmax(np.sqrt(outcomes).sum(axis=0))
-        plans.append(Plan(float(level), float(prices[best, 0]), precision, outcomes[:, best]))
+        last = np.argmax((slack[best] >= -_HOPE * spread[best]) * kept[best])
+        reach = round(spent[best, last] + kept[best, last])
+        plans.append(
+            Plan(float(level), float(prices[best, 0]), precision, outcomes[:, best], reach)
+        )
     return max(plans, key=lambda plan: np.sqrt(plan.outcomes).sum())
 
 
@@ -131,14 +141,50 @@ def _block(level: float, rows: np.ndarray, rates: np.ndarray, size: int) -> Bloc
 def planned_block(position: Position, plan: Plan, size: int) -> Block:
     """The start of `plan`. Triples that it leaves as they are do not appear."""
     rates, _, order = _terms(position.risks, position.levels, plan.level, np.array(plan.price))
+    # A walk beyond its reach would run up costs that burden every later round. Drawing is free.
+    beyond = order[plan.reach :]
+    rates[beyond[rates[beyond] > 0]] = 1
     order = order[rates[order] > 0]
     if not order.size:
         return outright_block(position, size)
     return _block(plan.level, position.rows[order], rates[order], size)
 
 
+def training_block(position: Position, plan: Plan, labels: int, size: int) -> Block | None:
+    """A sheet that only trains, if `plan` would do nearly as well without `size` of its `labels`.
+
+    Then the ranking holds the audit back. It learns most just beyond the plan's reach, where labels
+    also take no good triple from the certified set.
+    """
+    unstaked = np.flatnonzero(position.levels == 0)
+    start = max(plan.reach - (len(position.rows) - len(unstaked)), 0)
+    band = unstaked[np.argsort(position.risks[unstaked], kind="stable")][start : start + plan.reach]
+    if not _LEAST_TO_TRAIN <= size < labels or size > len(band):
+        return None
+    without = best_plan(position, labels - size, plan.precision)
+    if without.outcomes.mean() < _SPARE * plan.outcomes.mean():
+        return None
+    chosen = band[np.arange(size) * len(band) // size]
+    return Block(0.0, position.rows[chosen], np.ones(size), size)
+
+
+def next_block(
+    position: Position, labels: int, size: int, precision: float, certified: np.ndarray
+) -> Block:
+    """A block for `size` of the `labels` that are left. The rows `certified` already pass."""
+    plan = (best_plan if certified.size else reachable_plan)(position, labels, precision)
+    if plan is None:
+        return outright_block(position, size)
+    if plan.outcomes.mean() < certified.size:
+        # No plan is worth the risk of drawing from the certified triples, so the walk only goes on.
+        is_certified = np.isin(position.rows, certified)
+        position = position._replace(risks=np.where(is_certified, _NO_RISK, position.risks))
+        plan = best_plan(position, labels, precision, position.levels[is_certified].min())
+    return training_block(position, plan, labels, size) or planned_block(position, plan, size)
+
+
 def outright_block(position: Position, size: int) -> Block:
-    """Where nothing can be certified, labels do most good on the likeliest triples."""
+    """Where no more can be certified, labels do most good on the likeliest unwalked triples."""
     order = np.lexsort((position.risks, position.levels))[:size]
     return Block(0.0, position.rows[order], np.ones(len(order)), size)
 

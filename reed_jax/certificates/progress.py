@@ -63,7 +63,7 @@ def progress_of(
                 outcomes = planner.best_plan(position, total - spent, precision).outcomes
                 likely = np.maximum(np.quantile(outcomes, [0.1, 0.5, 0.9]), len(claim.rows))
                 forecasts.append(Forecast(total, *map(round, likely)))
-        if spent < budget:
+        if spent < budget and not claim.rows.size:
             plan = planner.reachable_plan(position, budget - spent, precision)
             aim = plan and plan.precision
     return Progress(

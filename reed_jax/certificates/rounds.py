@@ -121,8 +121,6 @@ class Rounds:
         if size is None:
             usual = max(budget / _ROUNDS, _LEAST_SHEET)
             size = math.ceil(left / max(round(left / usual), 1))
+        certified = walk.largest_claim(self.bounds(), precision).rows
         position = self.position(log_odds)
-        plan = planner.reachable_plan(position, left, precision)
-        if plan is None:
-            return planner.outright_block(position, min(size, left))
-        return planner.planned_block(position, plan, min(size, left))
+        return planner.next_block(position, left, min(size, left), precision, certified)

@@ -7,14 +7,17 @@ mistake, and it needs no label.
 
 import numpy as np
 import pandas as pd
+from scipy import sparse, special, stats
 
 from reed_jax.evidence.gathering import FOLDS, Facts
+from reed_jax.judging.combining import Source
 from reed_jax.judging.trees import fit_trees
 
 _MOST_EXAMPLES = 30_000  # of facts, and of candidates
 _GROUPS = 3  # a candidate is scored by trees that did not learn from its group
 _ROUNDS = 60
 _LIMIT = 3.0  # in log odds: a pool may differ from the graph for other reasons than being false
+_STARTS, _SPREADS = np.array([0.5, 1.2]), np.array([0.3, 0.5])  # of its value, and of its rank
 
 
 def likeness_to_facts(
@@ -37,3 +40,10 @@ def likeness_to_facts(
         trees = fit_trees(matrix[owner != group], owner[owner != group] < 0, _ROUNDS, seed)
         log_odds[groups == group] = trees.log_odds(evidence[groups == group].to_numpy())
     return np.clip(log_odds - np.median(log_odds), -_LIMIT, _LIMIT).astype(np.float32)
+
+
+def likeness_source(likeness: np.ndarray) -> Source:
+    """The value levels off among the candidates that are nearly all true. Its rank does not."""
+    deviations = special.ndtri(stats.rankdata(likeness) / (len(likeness) + 1))
+    linear = np.stack([likeness, np.clip(deviations, -_LIMIT, _LIMIT)], axis=1)
+    return Source(sparse.csr_array(linear), _STARTS, _SPREADS, likeness[:, None])

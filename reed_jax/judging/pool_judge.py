@@ -22,7 +22,7 @@ from reed_jax.io.atomic import write_file
 from reed_jax.judging.combining import Source, combine, parts_of, side_by_side
 from reed_jax.judging.judge import in_chunks
 from reed_jax.judging.observer import Observer, learn_from_graph
-from reed_jax.judging.pool_contrast import likeness_to_facts
+from reed_jax.judging.pool_contrast import likeness_source, likeness_to_facts
 from reed_jax.judging.reed_learner import train_without_validation
 from reed_jax.judging.sources import GRAPH_SCORE, Known, Scales, category_source, marks
 from reed_jax.options.config import Config
@@ -35,7 +35,8 @@ _MOST_SCALED = 50_000  # candidates that set the scales
 _KEYS = {"head": [0], "tail": [2], "head_relation": [0, 1], "relation_tail": [1, 2]}
 _KEY_SPREAD = 0.8  # in log odds, of what the candidates with one key share
 _LEAST_CANDIDATES = 300  # to tell the pool from the graph
-_LIKENESS, _LIKENESS_SPREAD = "likeness_to_facts", 0.6
+_LIKENESS = "likeness_to_facts"
+_OTHER_STARTS = 0.5  # of their usual weights, for the scores that the likeness partly repeats
 
 
 @dataclasses.dataclass(eq=False)
@@ -129,6 +130,10 @@ class PoolJudge:
             groups.append(np.unique(keys, return_inverse=True, return_counts=True)[1:])
         return groups
 
+    @functools.cached_property
+    def _likeness(self) -> Source:
+        return likeness_source(self._numbers[_LIKENESS].to_numpy())
+
     def _company(self, rows: np.ndarray) -> Source:
         """An extractor repeats its mistakes, so candidates with an end in common fare alike."""
         sources = []
@@ -143,11 +148,8 @@ class PoolJudge:
     def _sources(self, known: Known, rows: np.ndarray) -> dict[str, Source]:
         sources = self._scales.sources(known)
         if self._has_likeness:
-            likeness = self._numbers[[_LIKENESS]].to_numpy()[rows]
-            own = Source(
-                sparse.csr_array(likeness), np.ones(1), np.full(1, _LIKENESS_SPREAD), likeness
-            )
-            sources["evidence"] = side_by_side([sources["evidence"], own])
+            sources = {k: x._replace(means=_OTHER_STARTS * x.means) for k, x in sources.items()}
+            sources["evidence"] = side_by_side([sources["evidence"], self._likeness.take(rows)])
         return sources | {"pool": self._company(rows)} if self.evidence else sources
 
     def log_odds(self, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
