@@ -23,6 +23,7 @@ class Mutation(NamedTuple):
 _ORDER, _MARGIN = "bounds/test_order_terms.py", "bounds/test_margin_bounds.py"
 _KL, _RUNS = "bounds/test_transductive.py", "training/test_runs.py"
 _STEPS, _PROTOCOL = "training/test_optimization.py", "certificates"
+_MEASURED = "bounds/test_measured_inequalities.py"
 _SHORTCUTS = "training/test_shortcuts.py"
 MUTATIONS = (
     Mutation(
@@ -59,6 +60,24 @@ MUTATIONS = (
         "max(0, total - u), k + 1)",
         "max(0, total - u), max(k, 1))",
         "bounds/test_holdout.py",
+    ),
+    Mutation("bounds/measured.py", "_EVENTS = 4", "_EVENTS = 1", _MEASURED, "formula"),
+    Mutation("bounds/measured.py", " + math.log(len(seen.log_ratios))", "", _MEASURED, "formula"),
+    Mutation(
+        "bounds/measured.py",
+        "np.sort(2 * agreements - 1)",
+        "2 * agreements - 1",
+        _MEASURED,
+        "transfer",
+    ),
+    Mutation("bounds/gaussians.py", "+ excess / 2", "- excess / 2", _MEASURED, "ratio"),
+    Mutation("bounds/noise.py", "np.sign(clean) > 0", "np.sign(clean) >= 0", _MEASURED, "ties"),
+    Mutation(
+        "evaluation/counting.py",
+        "int(rows[-1]) + 1",
+        "int(rows[-1])",
+        "bounds/test_measured_bound.py",
+        "not_counted",
     ),
     Mutation("bounds/order.py", "f.N_w * f.L**2", "f.N_w * f.L", _ORDER, "printed"),
     Mutation(
