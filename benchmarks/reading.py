@@ -38,10 +38,10 @@ def write_graph(path: Path, triples: int, quoted: bool) -> None:
 
 
 def measure(function: Callable[[Path], Any], path: Path) -> tuple[float, float]:
-    """Seconds, and this process's peak memory in GB."""
-    start = time.perf_counter()
+    """CPU seconds, and this process's peak memory in GB."""
+    start = time.process_time()
     function(path)
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
 
@@ -64,7 +64,7 @@ def main() -> None:
             in_fresh_process(write_graph, path, triples, arguments.quoted)
             for function in (read_triples, load_dataset):
                 seconds, peak = in_fresh_process(measure, function, path)
-                print(f"{triples:>12,} {function.__name__:<13} {seconds:6.1f} s {peak:5.2f} GB")
+                print(f"{triples:>12,} {function.__name__:<13} {seconds:6.1f} CPU s {peak:5.2f} GB")
 
 
 if __name__ == "__main__":

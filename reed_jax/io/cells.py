@@ -52,6 +52,8 @@ class Cells(NamedTuple):
 
     def filled_from(self, column: int) -> np.ndarray:
         """Which rows have a cell that is not blank in this column or a later one."""
+        if not pc.any(pc.greater(pc.list_value_length(self.rows), column)).as_py():
+            return np.zeros(len(self.lines), bool)
         rest = pc.list_slice(self.rows, column) if column else self.rows
         return ~is_blank(pc.binary_join(rest, pa.scalar("", TEXT)))
 

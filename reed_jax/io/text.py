@@ -18,9 +18,7 @@ def read_lines(path: Path, reading: Reading, encoding: str | None, skip: int = 0
     content = _unpacked(path, reading)
     reading.how["encoding"] = chosen = encoding or _encoding(content)
     try:
-        # Files joined with `cat` have byte-order marks in the middle too.
-        text = io.TextIOWrapper(io.BytesIO(content), chosen, newline="")
-        lines = [line.removeprefix("\ufeff") for line in text]
+        lines = io.TextIOWrapper(io.BytesIO(content), chosen, newline="").readlines()
     except LookupError as error:
         raise InputError(f"--encoding does not know {chosen!r}. Try utf-8 or cp1252.") from error
     except UnicodeError as error:
@@ -32,7 +30,10 @@ def read_lines(path: Path, reading: Reading, encoding: str | None, skip: int = 0
     if chosen == "cp1252" and not encoding:
         reading.notes.append("Read as Windows-1252. If names look wrong, give --encoding.")
     lines[:skip] = ["\n"] * len(lines[:skip])
-    _check(lines, reading)
+    if not content.isascii():  # files joined with `cat` have byte-order marks in the middle too
+        lines = [line.removeprefix("\ufeff") for line in lines]
+    if b"\0" in content or max(map(len, lines), default=0) > limits.MAX_LINE:
+        _check(lines, reading)
     return lines
 
 
@@ -65,7 +66,7 @@ def _encoding(content: bytes) -> str:
 
 def _check(lines: list[str], reading: Reading) -> None:
     for number, line in enumerate(lines, 1):
-        if len(line) > limits.MAX_LINE and len(line.rstrip("\r\n")) > limits.MAX_LINE:
+        if len(line.rstrip("\r\n")) > limits.MAX_LINE:
             raise InputError(
                 f"{reading.at(number)} is longer than the limit of {limits.MAX_LINE:,} characters."
                 " Put each triple on its own line."
