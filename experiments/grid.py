@@ -22,7 +22,7 @@ _LOG = logging.getLogger("reed_jax")
 PRESETS = {path.stem: path for path in sorted(pathlib.Path(__file__).parent.glob("presets/*.toml"))}
 DEFAULT_GRID = {"decoder": ["td", "sm"], "norm": ["paper"]}
 _DEFAULT_SEEDS = [0, 10, 20]
-DEFAULTS = ("auto", "paper", "practical")
+DEFAULTS = ("auto", "paper", "practical", "fit")
 # The keys of a grid that are not options of a model, with the type of their values.
 _OTHER_KEYS = {
     "dataset": (str, "names or paths in quotes"),
@@ -116,7 +116,7 @@ def _check_entry(name: str, values: list[Any]) -> None:
         if name in _OTHER_KEYS and type(value) is not _OTHER_KEYS[name][0]:
             raise InputError(f"{name} takes {_OTHER_KEYS[name][1]}, but has {value!r}.")
         if name not in _OTHER_KEYS and (name, value) != ("norm", "paper"):
-            Config(**{name: value})
+            Config.check_value(name, value)
 
 
 def _warn_of_unknown_data(names: list[str], where: str) -> None:
@@ -191,9 +191,10 @@ def _applies(grid: Grid, dataset: "reed_jax.Dataset") -> bool:
 
 def _configs(dataset: "reed_jax.Dataset", options: dict[str, Any]) -> Iterator[Config]:
     """Generic models start from the paper's protocol, and named methods from what suits them."""
-    options = {"encoder": "ramp", "decoder": "td", **options}
-    generic = options["encoder"] == "ramp" and options["decoder"] in ("td", "sm")
     defaults = options.pop("defaults", "auto")
+    if defaults != "fit":  # with an encoder named, `practical_config` has one recipe for all
+        options = {"encoder": "ramp", "decoder": "td", **options}
+    generic = options.get("encoder") == "ramp" and options.get("decoder") in ("td", "sm")
     paper = defaults == "paper" or (defaults == "auto" and generic)
     complete = reed_jax.paper_config if paper else reed_jax.practical_config
     norms: Sequence[dict[str, Any]] = [{}]

@@ -42,7 +42,8 @@ def _parser() -> Parser:
         nargs="+",
         choices=DEFAULTS,
         help="What fills the options not given. auto: the paper's settings for the data with ramp "
-        "and td or sm, and the training settings of `reed fit` with a named method.",
+        "and td or sm, and with a named method practical, one recipe that suits them all. fit: "
+        "what `reed fit` would choose for each method.",
     )
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--preset", choices=PRESETS, help="A grid that comes with the package.")

@@ -91,6 +91,11 @@ class Options:
             if value is not None or type(None) not in typing.get_args(field.type):
                 object.__setattr__(self, field.name, _checked(field, value))
 
+    @classmethod
+    def check_value(cls, name: str, value: Any) -> None:
+        """Refuses a value that the option can never have, whatever the others are."""
+        _checked(cls.__dataclass_fields__[name], value)  # type: ignore[attr-defined]
+
     def replace(self, **changes: Any) -> typing.Self:
         """A copy with some options changed."""
         known = self.as_dict()

@@ -191,7 +191,7 @@ def _config(stored: dict[str, Any], folder: Path) -> Config:
     except InputError as error:
         raise InputError(
             f"{folder} needs a newer reed_jax, or an encoder or decoder that you must register "
-            f"first. {error}"
+            f"first, as with --import. {error}"
         ) from error
 
 

@@ -82,11 +82,26 @@ def test_grids_add_up_without_repeats_and_flags_replace_their_values(graph, tmp_
     assert _values(planned("--grid", path, "--epochs", 5), *names) == expected
 
 
+def test_a_grid_takes_options_that_are_valid_only_together(graph, tmp_path, planned):
+    (path := tmp_path / "grid.toml").write_text("rivals = [2, 4]\nloss = 'one-vs-all'\nseeds = 0")
+    assert _values(planned("--dataset", graph, "--grid", path), "rivals") == [(2,), (4,)]
+
+
 def test_named_methods_take_practical_defaults_unless_told_otherwise(graph, planned):
     options = ("--dataset", graph, "--decoder", "td", "distmult", "--seeds", 0)
     expected = [("distmult", "cross-entropy", 2)] + [("td", "hinge", 2)] * 3
     assert _values(planned(*options), "decoder", "loss", "layers") == expected
     assert {config.loss for config in planned(*options, "--defaults", "paper")} == {"hinge"}
+
+
+def test_named_methods_share_one_recipe_unless_that_of_fit_is_asked_for(tmp_path, planned):
+    (ring := tmp_path / "ring.tsv").write_text("".join(f"e{i}\tr\te{i + 1}\n" for i in range(300)))
+    options = ("--dataset", ring, "--decoder", "complex", "hole", "--layers", 0, "--seeds", 0)
+    first, second = planned(*options)
+    assert first.replace(decoder="hole") == second
+    assert (first.loss, first.negatives, first.optimizer) == ("cross-entropy", 4, "adam")
+    as_fit = reed_jax.practical_config(reed_jax.load_dataset(ring), decoder="complex")
+    assert planned(*options, "--defaults", "fit")[0] == as_fit != first
 
 
 @pytest.mark.parametrize(
@@ -134,12 +149,15 @@ def test_a_split_that_certify_replaces_is_warned_about(graph, planned, capsys, s
 
 
 def test_every_option_is_part_of_the_key(graph):
-    data, keys = reed_jax.load_dataset(graph), []
+    data = reed_jax.load_dataset(graph)
+    needs = {"rivals": {"loss": "one-vs-all"}, "relation_start": {"decoder": "distmult"}}
+    keys = [Job(data, reed_jax.Config(**options)).key for options in needs.values()]
     for kind in (reed_jax.Config, reed_jax.CertifyOptions):
         for field in dataclasses.fields(kind):
             choices = [x for x in field.metadata["choices"] or () if x != field.default]
             value = choices[0] if choices else 7 if field.type is int else 0.37
-            both = {reed_jax.Config: reed_jax.Config(), kind: kind(**{field.name: value})}
+            options = {field.name: value, **needs.get(field.name, {})}
+            both = {reed_jax.Config: reed_jax.Config(), kind: kind(**options)}
             keys.append(Job(data, *both.values()).key)
     keys += [Job(data, reed_jax.Config(), x).key for x in (None, reed_jax.CertifyOptions())]
     assert len(set(keys)) == len(keys)

@@ -26,6 +26,7 @@ OTHER_VALUES = {
     "sampler": "relation",
     "contrast_weight": 3.0,
     "check_every": 1,
+    "initial_scale": 0.5,
     "updates": "touched",
 }
 
