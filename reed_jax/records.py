@@ -20,21 +20,26 @@ class Labelled(NamedTuple):
 
     @property
     def size(self) -> int:
+        """The number of triples."""
         return len(self.labels)
 
     @property
     def positives(self) -> np.ndarray:
+        """The true triples, [n, 3]."""
         return self.triples[self.labels]
 
     def take(self, rows: np.ndarray | slice) -> "Labelled":
+        """Those at `rows`: indices, a mask or a slice."""
         return Labelled(self.triples[rows], self.labels[rows])
 
     @staticmethod
     def empty() -> "Labelled":
+        """No triples."""
         return Labelled(np.zeros((0, 3), np.int32), np.zeros(0, bool))
 
     @staticmethod
     def join(parts: Sequence["Labelled"]) -> "Labelled":
+        """The triples of all the parts, in order."""
         return Labelled(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
@@ -66,10 +71,12 @@ class Dataset:
 
     @property
     def num_entities(self) -> int:
+        """Entity ids are below this."""
         return len(self.vocabulary.entities)
 
     @property
     def num_relations(self) -> int:
+        """Relation ids are below this. Inverses and the self-loop do not count."""
         return len(self.vocabulary.relations)
 
     @property

@@ -53,10 +53,12 @@ class Factors(flax.struct.PyTreeNode):
 
     @property
     def kappa(self) -> Array:
+        """How far one layer's messages can stretch a row: C_phi C_rho C_psi sum_r k_r."""
         return self.c_phi * self.c_rho * self.c_psi * jnp.sum(self.k_r)
 
     @property
     def tau(self) -> Array:
+        """The same with the node's own term: C_phi + kappa."""
         return self.c_phi + self.kappa
 
     @property
@@ -74,10 +76,12 @@ class Factors(flax.struct.PyTreeNode):
 
     @property
     def eta(self) -> Array:
+        """exp(`log_eta`)."""
         return jnp.exp(self.log_eta)
 
     @property
     def zeta(self) -> Array:
+        """exp(`log_zeta`)."""
         return jnp.exp(self.log_zeta)
 
     @property

@@ -115,6 +115,7 @@ class Certificate(_Claim):
 
     @property
     def beats_majority(self) -> bool:
+        """Whether the bound is below the error of always giving the commoner label."""
         return Fraction(self.max_errors, self.num_unseen) < self._majority
 
     def explain(self) -> str:

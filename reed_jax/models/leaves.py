@@ -85,10 +85,12 @@ class Leaf:
 
     @property
     def is_table(self) -> bool:
+        """Whether it is one matrix whose rows are looked up, and not a stack of matrices."""
         return len(self.shape) == 2
 
     @property
     def block_sides(self) -> tuple[int, int]:
+        """The rows and columns of one entry of the first axis."""
         return math.prod(self.shape[1:-1]), self.shape[-1]
 
     @property

@@ -58,6 +58,7 @@ class Model:
 
     @functools.cached_property
     def scorer(self) -> Scorer:
+        """Holds the encoder's output, so that it is computed once."""
         return Scorer(self.network, self.weights)
 
     def margins(self, triples: np.ndarray) -> np.ndarray:

@@ -40,6 +40,7 @@ class Network(flax.struct.PyTreeNode):
 
     @property
     def num_entities(self) -> int:
+        """The number of rows of H: that of the features, if there are any."""
         features = self.features.entities
         return self.architecture.num_entities if features is None else len(features)
 

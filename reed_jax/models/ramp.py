@@ -28,6 +28,7 @@ class Layer:
 
     @property
     def leaves(self) -> tuple[Leaf, ...]:
+        """Every leaf that the layer reads."""
         families = filter(None, (self.entity_message, self.relation_message))
         own = filter(None, (self.entity_self, self.relation_self))
         return (*own, *(leaf for family in families for leaf in family.leaves))

@@ -37,6 +37,7 @@ class Space:
 
     @property
     def width(self) -> int:
+        """The width of the entity rows that arrive here."""
         return self.entities.width
 
     def leaf(self, name: str, *shape: int, deviation: float, mean: float = 0.0) -> Leaf:

@@ -209,4 +209,5 @@ class Config(Options):
 
     @property
     def uses_validation(self) -> bool:
+        """Whether the validation triples stop training or set thresholds."""
         return self.patience > 0 or self.thresholds == "fitted"
