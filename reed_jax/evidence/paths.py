@@ -33,7 +33,8 @@ def _meetings(graph: Graph, triples: np.ndarray) -> tuple[np.ndarray, np.ndarray
     """Pairs of edges, from the head and from the tail, that meet at a third entity."""
     heads, _, tails = triples.T
     from_head: np.ndarray = graph.degrees[heads] <= graph.degrees[tails]
-    near, far = np.where(from_head, heads, tails), np.where(from_head, tails, heads)
+    near = np.where(from_head, heads, tails)
+    far = heads + tails - near
     rows, first = graph.edges_from(near, MOST_EDGES)
     places, second = graph.edges_between(far[rows], graph.targets[first], _MOST_PARALLEL)
     rows, edges = rows[places], np.stack([first[places], second], axis=1)

@@ -1,8 +1,8 @@
 """Learns from labels how to weigh the sources: ReED, the graph's evidence, and columns.
 
 A *part* reads some of the sources. It is a logistic regression, whose weights are drawn towards
-what the graph alone suggests, and boosted trees that correct it. With few labels the trees add
-little and the weights stay near their start. Cross-validation chooses among the parts.
+what the graph alone suggests, averaged with boosted trees. With few labels the trees get no share
+and the weights stay near their start. Cross-validation sets the share, and chooses among the parts.
 """
 
 import dataclasses
@@ -18,6 +18,7 @@ FOLDS = 5
 _LEAST_TO_VALIDATE = 3  # examples of each label
 _LEAST_FOR_TREES = 40
 _LOOSENESS = (0.3, 1.0, 3.0)  # multiples of the sources' spreads, among which validation chooses
+_TREE_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 _OFFSET_SPREAD = 3.0
 
 
@@ -86,12 +87,13 @@ def _losses(log_odds: np.ndarray, labels: np.ndarray) -> np.ndarray:
 class Part:
     reads: tuple[str, ...]  # the names of its sources
     weights: np.ndarray
-    trees: Trees
+    trees: Trees = dataclasses.field(default_factory=Trees)
+    tree_share: float = 0.0
 
     def log_odds(self, sources: Sources) -> np.ndarray:
         source = _joined(sources, self.reads)
-        start = _apply(self.weights, source)
-        return start + self.trees.log_odds(np.column_stack([source.numbers, start]))
+        linear, trees = _apply(self.weights, source), self.trees.log_odds(source.numbers)
+        return linear + self.tree_share * (trees - linear)
 
 
 def _fit_part(
@@ -110,13 +112,14 @@ def _fit_part(
 
     tried = {looseness: held_out(looseness) for looseness in _LOOSENESS}
     looseness = min(tried, key=lambda each: _losses(tried[each], labels).sum())
-    start, trees = tried[looseness], Trees()
-    log_odds = start
-    if reads and _rarer(labels) >= _LEAST_FOR_TREES:
-        matrix = np.column_stack([source.numbers, start])
-        rounds, log_odds = cross_validate(matrix, labels, folds, seed, start)
-        trees = fit_trees(matrix, labels, rounds, seed, start)
-    return Part(reads, _logistic(source, labels, looseness), trees), log_odds
+    weights, linear = _logistic(source, labels, looseness), tried[looseness]
+    if not reads or _rarer(labels) < _LEAST_FOR_TREES:
+        return Part(reads, weights), linear
+    rounds, by_trees = cross_validate(source.numbers, labels, folds, seed)
+    mixed = {share: linear + share * (by_trees - linear) for share in _TREE_SHARES}
+    share = min(mixed, key=lambda each: _losses(mixed[each], labels).sum())
+    trees = fit_trees(source.numbers, labels, rounds, seed) if share else Trees()
+    return Part(reads, weights, trees, share), mixed[share]
 
 
 def _best(held_out: Mapping[str, np.ndarray], labels: np.ndarray) -> str:
@@ -163,7 +166,7 @@ def combine(
     plain = [name for name, reads in parts.items() if "columns" not in reads]
     if _rarer(labels[counted]) < _LEAST_TO_VALIDATE:
         weights = {n: _logistic(_joined(sources, r), labels, 1.0) for n, r in parts.items()}
-        fitted = {name: Part(parts[name], weights[name], Trees()) for name in parts}
+        fitted = {name: Part(parts[name], weights[name]) for name in parts}
         return Combined(fitted, list(parts)[-1], plain[-1], {})
     order = np.lexsort((np.random.default_rng(seed).random(len(labels)), labels, ~counted))
     folds = (np.argsort(order) % FOLDS)[originals]

@@ -16,6 +16,14 @@ from reed_jax.models.model import Model
 from reed_jax.options.judge import FitJudgeOptions
 
 
+def _stored_part(part: Part) -> dict[str, Any]:
+    return {"reads": part.reads, "trees": part.trees.text, "tree_share": part.tree_share}
+
+
+def _restored_part(entries: dict[str, Any], weights: np.ndarray) -> Part:
+    return Part(tuple(entries["reads"]), weights, Trees(entries["trees"]), entries["tree_share"])
+
+
 def stored_judge(judge: Judge) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     trees = judge.observer.trees
     entries = {
@@ -27,7 +35,7 @@ def stored_judge(judge: Judge) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "columns": [column._asdict() for column in judge.scales.columns],
         "quantiles": judge.scales.quantiles,
         "graph_trees": None if trees is None else trees.text,
-        "parts": {n: {"reads": p.reads, "trees": p.trees.text} for n, p in judge.parts.items()},
+        "parts": {name: _stored_part(part) for name, part in judge.parts.items()},
     }
     arrays = {f"weights/{name}": part.weights for name, part in judge.parts.items()}
     arrays["graph"] = judge.observer.facts.triples
@@ -48,7 +56,7 @@ def restored_judge(entries: dict[str, Any], arrays: dict[str, np.ndarray], model
         vectors=vectors,
         scales=Scales(len(model.vocabulary.relations), columns, entries["quantiles"]),
         parts={
-            name: Part(tuple(part["reads"]), arrays[f"weights/{name}"], Trees(part["trees"]))
+            name: _restored_part(part, arrays[f"weights/{name}"])
             for name, part in entries["parts"].items()
         },
         chosen=entries["chosen"],

@@ -113,7 +113,7 @@ def _with_rivals(
         cubic_penalty=3 if is_sparse else 1.5,
         normalization="none",
         optimizer="adagrad",
-        learning_rate=0.3 if is_sparse else 0.1,
+        learning_rate=0.3,
         initial_scale=0.01 if is_sparse else 0.1,
         relation_start="identity" if is_sparse else "random",
         updates="touched" if num_entities >= _LEAST_FOR_TOUCHED_RIVALS else "all",

@@ -36,7 +36,8 @@ def rival_rates(facts: np.ndarray, num_entities: int, num_relations: int) -> Riv
         for end in (0, 2)
     )
     log_rates = np.log((1 + degrees / degrees.mean()) / 2)
-    return RivalRates(jnp.asarray(log_rates), jnp.asarray(tails / np.maximum(heads + tails, 1)))
+    head_shares = np.sqrt(tails) / np.maximum(np.sqrt(heads) + np.sqrt(tails), 1)
+    return RivalRates(jnp.asarray(log_rates), jnp.asarray(head_shares))
 
 
 def draw_rivals(key: Array, rates: RivalRates, facts: Array, count: int) -> Rivals:
