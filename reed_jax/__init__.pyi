@@ -1,6 +1,7 @@
 from . import linen, nnx
 from .audit.draws import Draw
 from .audit.result import Audit
+from .audit.status import AuditStatus
 from .bounds.factors import Factors, measure_factors
 from .bounds.margin import MarginBound, explicit_bound
 from .bounds.measured_estimate import BoundEstimate, measured_bound_estimate
@@ -46,12 +47,15 @@ from .training.on_bound import NoisyModel, train_on_bound
 from .training.stacking import stack_key, stacking_gain, train_many
 from .training.train import check_job, train
 from .training.untrained import network_for
+from .verbs.audit import Auditor
 from .verbs.certify import certify
 from .verbs.evaluate import evaluate
+from .verbs.explain import explain
 from .verbs.export import export
 from .verbs.fit import fit
 from .verbs.predict import complete, predict
 from .verbs.sample import Sample, sample
+from .verbs.suspects import suspects
 from .version import __version__
 
 __all__ = [
@@ -59,6 +63,8 @@ __all__ = [
     "Acceptance",
     "Activation",
     "Audit",
+    "AuditStatus",
+    "Auditor",
     "BoundEstimate",
     "Certificate",
     "CertifiedModel",
@@ -101,6 +107,7 @@ __all__ = [
     "complete",
     "encode",
     "evaluate",
+    "explain",
     "explicit_bound",
     "export",
     "find_weights",
@@ -141,6 +148,7 @@ __all__ = [
     "stack_key",
     "stack_network",
     "stacking_gain",
+    "suspects",
     "td_scores",
     "tight_bound",
     "train",
