@@ -23,14 +23,16 @@ GAPS = {
     "log10_margin_bound": ("explicit", 1),
     "log10_tight_bound": ("tightened", 1),
 }
-BOUNDS = {
+MEASURED = {
     "measured_bound": ("measured bound", 3),
     "memoriser_bound": ("memoriser", 3),
     "measured_unseen_bound": ("on unseen", 3),
+}
+CERTIFIED = {
     "certified_unseen_error": ("certificate", 4),
     "certified_model_unseen_error": ("its true error", 4),
 }
-FIGURES = ERRORS | GAPS | BOUNDS
+FIGURES = ERRORS | GAPS | MEASURED | CERTIFIED
 _WITHOUT_SPREAD = ("log10_order_term", "log10_margin_bound", "log10_tight_bound", "memoriser_bound")
 
 

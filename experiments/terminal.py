@@ -12,7 +12,7 @@ from experiments.studies import OPTIONS, as_text, data_labels
 
 WIDTH = 100
 _WIDEST_NAMES = 40  # past this, settings are numbered, so that the figures have room
-_GROUPS = (summary.ERRORS, summary.GAPS, summary.BOUNDS)
+_GROUPS = (summary.ERRORS, summary.GAPS, summary.MEASURED, summary.CERTIFIED)
 # What to know about a column, by its heading.
 _NOTES = {
     "empirical": "Errors are mean ± standard deviation over seeds. Empirical is the share of "
