@@ -1,8 +1,9 @@
 """Fits each relation's decision threshold on validation triples."""
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
+from reed_jax.evaluation.minimizing import minimize
 from reed_jax.models.model import Thresholds
 from reed_jax.records import Labelled
 
@@ -40,7 +41,7 @@ def fit_thresholds(margins: np.ndarray, valid: Labelled, num_relations: int) -> 
     size = num_relations + 1
     bounds = [(_LEAST_SLOPE, None)] * size + [(None, None)] * size
     start = np.repeat([1.0, 0.0], size)
-    best = optimize.minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    best = minimize(objective, start, bounds=bounds)
     slopes, offsets = best.reshape(2, -1)[:, :-1]
     return Thresholds(centre - spread * offsets / slopes, slopes / spread)
 

@@ -10,8 +10,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, sparse, special
+from scipy import sparse, special
 
+from reed_jax.evaluation.minimizing import minimize
 from reed_jax.judging.trees import Trees, cross_validate, fit_trees
 
 FOLDS = 5
@@ -63,8 +64,7 @@ def _logistic(source: Source, labels: np.ndarray, looseness: float) -> np.ndarra
         loss = np.logaddexp(0, -margins).sum() + (precisions * moves**2).sum() / 2
         return loss, precisions * moves - transposed @ (signs * special.expit(-margins))
 
-    limits = {"maxiter": 100, "ftol": 1e-6}
-    best = optimize.minimize(objective, 0 * units, jac=True, method="L-BFGS-B", options=limits).x
+    best = minimize(objective, np.zeros(len(units)), options={"maxiter": 100, "ftol": 1e-6})
     weights = np.append(source.means, 0.0)
     weights[np.append(read, -1)] += best * units
     return weights
