@@ -45,6 +45,7 @@ nav:
       - The paper's study: study.md
   - For curators:
       - Your own graph: your-graph.md
+      - The judge: judge.md
       - Auditing candidates: audit.md
       - Data files: files.md
       - Accuracy: accuracy.md

@@ -4,6 +4,7 @@ Run it through scripts/compile-accelerators, which installs the compilers. The m
 TD at L = 2, with the layout and products that a sweep would choose there. Nothing is run or timed.
 """
 
+import importlib.util
 import itertools
 import pathlib
 import subprocess
@@ -23,7 +24,7 @@ _MOST_KERNELS, _MOST_SCATTERS = 90, 16  # in a full-batch step for the H100
 def _parser() -> Parser:
     parser = Parser(prog="scripts/compile-accelerators", description=__doc__)
     add = parser.add_argument
-    add("--chip", nargs="+", choices=CHIPS, default=CHIPS)
+    add("--chip", nargs="+", choices=CHIPS, help="Default: each whose compiler is installed.")
     add("--data", nargs="+", default=["umls"], help="Names or paths. Default: umls.")
     add("--only", nargs="+", metavar="PROGRAM", help="Default: all. `start` is the host's draw.")
     add("--quick", action="store_true", help="Only the programs that CI compiles.")
@@ -43,8 +44,18 @@ def _host_seconds(data: Any, config: Any) -> float:
     return time.process_time() - start
 
 
+def _chips(asked: list[str] | None) -> list[str]:
+    if importlib.util.find_spec("libtpu") or (asked and "v5e" not in asked):
+        return asked or list(CHIPS)
+    if asked:
+        raise SystemExit("error: --chip v5e needs libtpu, which could not be installed.")
+    print("warning: libtpu is not installed, so NOTHING is compiled for a TPU.", file=sys.stderr)
+    return ["h100"]
+
+
 def main() -> int:
     args = _parser().parse_args()
+    args.chip = _chips(args.chip)
     prepare_environment()
     import reed_jax
     from benchmarks.chips.programs import PROGRAMS
