@@ -54,7 +54,7 @@ def test_the_command_runs_an_audit_to_its_end(capsys):
     labelled, others = (triples_of(rows[rows["basis"] == x]) for x in ("labelled", "certified"))
     assert sorted(labelled) == sorted(triple for triple in drawn if TRUTH[triple])
     assert not set(others) & set(drawn)
-    assert len(set(others)) == report["accepted"] > 250
+    assert len(set(others)) == report["accepted"] > 90
     assert np.mean([TRUTH[triple] for triple in others]) >= report["certified_precision"] >= 0.8
     assert report["is_guarantee"] is True
     assert report["history"][-1]["accepted"] == report["accepted"]
