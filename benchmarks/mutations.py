@@ -192,6 +192,27 @@ MUTATIONS = (
         _PROTOCOL,
         "not reed_learner",
     ),
+    Mutation(
+        "certificates/walk.py",
+        "return -stake - np.log1p",
+        "return -np.log1p",
+        _PROTOCOL,
+        "small_pool",
+    ),
+    Mutation(
+        "certificates/walk.py",
+        "[steps.log_factors, worst]",
+        "[steps.log_factors, 0]",
+        _PROTOCOL,
+        "by_hand",
+    ),
+    Mutation(
+        "certificates/rounds.py",
+        "np.where(agrees, labels, DOUBTFUL)",
+        "labels",
+        _PROTOCOL,
+        "by_hand",
+    ),
 )
 
 

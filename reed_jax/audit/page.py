@@ -7,7 +7,7 @@ import jinja2
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from reed_jax.audit.status import ASSUMPTIONS, SCOPE, AuditStatus, roughly, share
+from reed_jax.audit.status import ASSUMPTIONS, SCOPE, AuditStatus, share
 from reed_jax.certificates.wording import confidence
 from reed_jax.version import __version__
 
@@ -48,7 +48,7 @@ def render(status: AuditStatus, name: str) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number="{:,}".format, share=share, roughly=roughly)
+    environment.filters.update(number="{:,}".format, share=share)
     return environment.get_template("report.html").render(
         name=name,
         status=status,

@@ -125,13 +125,14 @@ class AuditStatus:
             *self.remarks,
         ]
 
-    def _outlook(self, forecast: Forecast) -> str:
-        if not forecast.high:
-            return f"- {forecast.budget:,} labels in all: probably none"
-        return (
-            f"- {forecast.budget:,} labels in all: about {roughly(forecast.accepted)} "
-            f"({roughly(forecast.low)} to {roughly(forecast.high)})"
-        )
+    def outlook(self, forecast: Forecast) -> str:
+        """One of `progress.forecasts`, in words."""
+        if forecast.high <= self.accepted:
+            return "probably no more" if self.accepted else "probably none"
+        if not forecast.accepted:
+            return f"perhaps none, or up to {roughly(forecast.high)}"
+        span = f"{roughly(forecast.low)} to {roughly(forecast.high)}"
+        return f"about {roughly(forecast.accepted)} ({span})"
 
     def _next_step(self) -> str:
         if self.next_sheet is None or self.sheet is None:
@@ -159,13 +160,16 @@ class AuditStatus:
         ]
         if self.accepted:
             lines.append(SCOPE)
-        others = {p: n for p, n in self.progress.by_precision.items() if n and p != self.precision}
+        highest = {n: p for p, n in reversed(self.progress.by_precision.items())}
+        others = {p: n for n, p in sorted(highest.items()) if n not in (0, self.accepted)}
         if others:
             listing = ", ".join(f"{n:,} at {share(p)}" for p, n in others.items())
             lines.append(f"Another --precision would certify {listing}.")
         if self.progress.forecasts:
             lines.append(f"Likely to be certified at {share(self.precision)} (not a guarantee):")
-            lines += map(self._outlook, self.progress.forecasts)
+            lines += [
+                f"- {x.budget:,} labels in all: {self.outlook(x)}" for x in self.progress.forecasts
+            ]
         parts = ["\n".join(lines), "\n".join(self.notes), self._next_step()]
         return "\n\n".join(part for part in parts if part)
 

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from reed_jax.certificates import planner, walk
+from reed_jax.certificates.planner import Position
 from reed_jax.certificates.rounds import Rounds
 from reed_jax.certificates.walk import NO_LABEL, TRUE, Claim
 
 _OTHER_PRECISIONS = (0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7)
+_MISJUDGED = 2.0  # the factor by which the odds of being false may well be off
 
 
 class Milestone(NamedTuple):
@@ -47,6 +49,16 @@ def _milestone(rounds: Rounds, count: int, precision: float) -> Milestone:
     return Milestone(int(np.sum(labels != NO_LABEL)), int(np.sum(labels == TRUE)), len(claim.rows))
 
 
+def _likely(position: Position, labels: int, precision: float) -> list[int]:
+    """Low, middle and high. The ends join bad or good luck to a judge that is off."""
+    counts = []
+    for factor, luck in ((_MISJUDGED, 0.25), (1, 0.5), (1 / _MISJUDGED, 0.75)):
+        risks = factor * position.risks / (1 + (factor - 1) * position.risks)
+        plan = planner.best_plan(position._replace(risks=risks), labels, precision)
+        counts.append(round(np.quantile(plan.outcomes, luck)))
+    return sorted(counts)
+
+
 def progress_of(
     rounds: Rounds, count: int, log_odds: np.ndarray, budget: int, precision: float
 ) -> Progress:
@@ -60,9 +72,8 @@ def progress_of(
     if count and len(position.rows) > len(claim.rows):
         for total in (budget, 2 * max(budget, spent)):
             if spent < total < len(log_odds):
-                outcomes = planner.best_plan(position, total - spent, precision).outcomes
-                likely = np.maximum(np.quantile(outcomes, [0.1, 0.5, 0.9]), len(claim.rows))
-                forecasts.append(Forecast(total, *map(round, likely)))
+                likely = _likely(position, total - spent, precision)
+                forecasts.append(Forecast(total, *(max(n, len(claim.rows)) for n in likely)))
         if spent < budget and not claim.rows.size:
             plan = planner.reachable_plan(position, budget - spent, precision)
             aim = plan and plan.precision
