@@ -68,6 +68,15 @@ def test_a_learner_of_ones_own():
     assert (result.verdicts != labels).mean() <= result.certificate.bound < 0.6
 
 
+def test_an_audit_from_python():
+    (code,) = [code for code in examples("docs/audit.md") if "Auditor(" in code]
+    exec(code, names := {})
+    status, truth = names["status"], names["truth"]
+    certified = status.triples.loc[status.triples["basis"] == "certified", "head"]
+    assert sum(truth[head] for head in certified) >= 0.85 * len(certified)
+    assert status.labels_used == 200
+
+
 def test_the_page_on_bounds():
     terms = run("docs/bounds.md")["terms"]
     assert terms["log10_tight_bound"] < terms["log10_margin_bound"]

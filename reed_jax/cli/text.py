@@ -202,8 +202,8 @@ def sampling(report: Report, candidates: str, graph: str | None, reading: Report
     if known := report["known_left_out"]:
         lines.append(f"Left out {known:,} others that are in the graph.")
     lines += [
-        "With 95% confidence, the labels will give the share of true candidates to within "
-        f"{100 * report['true_share_margin']:.1f} points either way, or about "
+        "With 95% confidence, the labels will give the share of true candidates to within about "
+        f"{100 * report['true_share_margin']:.1f} points either way, or "
         f"{100 * report['true_share_margin_at_90']:.1f} if nine in ten are true.",
         f"The draw is recorded in {report['draw']}; keep it beside the sheet.",
         "Put true or false in the label column of every row. You may sort the rows, but not skip "
