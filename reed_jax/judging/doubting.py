@@ -7,7 +7,7 @@ import pandas as pd
 
 from reed_jax.evidence.gathering import Facts
 from reed_jax.judging.embedding_scores import embedding_scores
-from reed_jax.judging.lessons import Lesson, lessons
+from reed_jax.judging.lessons import LIKE_ERRORS, Lesson, lessons
 from reed_jax.judging.trees import fit_while_gaining
 from reed_jax.models.model import Model
 from reed_jax.records import rows_in
@@ -37,7 +37,7 @@ def held_out_log_odds(
     as an example. `train` fits embeddings to some facts.
     """
     rng = np.random.default_rng([seed, 4])
-    each = list(lessons(facts, rng, most=None))
+    each = list(lessons(facts, rng, most=None, how=LIKE_ERRORS))
     count = 5 if len(facts.triples) < _LARGE else 2
     groups = [each[index::count] for index in range(count)]
     matrix = np.concatenate([_matrix(facts, group, train, evidence) for group in groups])

@@ -17,6 +17,19 @@ from reed_jax.records import among
 _NEW_SHARE = 0.08  # of the facts, whose examples have an end that is made out to be new
 
 
+class Corruptions(NamedTuple):
+    """How false examples are made."""
+
+    # The shares whose new end is any entity, any of those in that place, and that of another fact.
+    kinds: tuple[float, float, float]
+    beside: float  # the share whose fact stays in the graph
+
+
+LIKE_CANDIDATES = Corruptions((0.2, 0.4, 0.4), beside=0.0)
+# An error that got into a graph was plausible, and often stands beside the right fact.
+LIKE_ERRORS = Corruptions((0.05, 0.25, 0.7), beside=0.5)
+
+
 class Lesson(NamedTuple):
     """The examples of one fold."""
 
@@ -36,16 +49,20 @@ def _some(rng: np.random.Generator, relations: np.ndarray, pairs: np.ndarray) ->
 class Corrupter:
     """Replaces an end by any entity, by any of those in its place, or by that of another fact."""
 
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+    def __init__(self, facts: Facts, how: Corruptions) -> None:
+        self._facts, self._how = facts, how
         self._pairs = {end: facts.triples[:, [1, end]] for end in (0, 2)}
         self._distinct = {end: np.unique(pairs, axis=0) for end, pairs in self._pairs.items()}
 
     def corrupt(self, rng: np.random.Generator, triples: np.ndarray) -> np.ndarray:
-        """One corruption of each of `triples`. It may be a fact."""
-        relations, corrupted = triples[:, 1], triples.copy()
+        """A corruption of each of `triples`, or of any other fact. It may be a fact itself."""
+        corrupted = triples.copy()
+        if self._how.beside:
+            is_beside = rng.random(len(triples)) < self._how.beside
+            corrupted[is_beside] = rng.choice(self._facts.triples, is_beside.sum())
+        relations = corrupted[:, 1]
         ends = np.where(rng.random(len(triples)) < self._head_shares(relations), 0, 2)
-        kinds = rng.choice(3, len(triples), p=[0.2, 0.4, 0.4])
+        kinds = rng.choice(3, len(triples), p=self._how.kinds)
         for end in (0, 2):
             anyone = rng.integers(self._facts.sizes[0], size=len(triples))
             alike = _some(rng, relations, self._distinct[end])
@@ -66,17 +83,17 @@ def lessons(
     *,
     most: int | None,
     vectors: np.ndarray | None = None,
-    corruptions: int = 1,
+    how: Corruptions = LIKE_CANDIDATES,
 ) -> Iterator[Lesson]:
     """Lessons on about `most` facts, some with an end made out to be new; or on all as they are."""
-    corrupter, wanted = Corrupter(facts), len(facts.triples) if most is None else most
+    corrupter, wanted = Corrupter(facts, how), len(facts.triples) if most is None else most
     for fold in range(FOLDS):
         true = rng.permutation(facts.triples[facts.folds == fold])[:wanted]
         wanted -= len(true)
         if not len(true):
             return
-        sources = np.tile(np.arange(len(true)), 1 + corruptions)
-        triples = np.concatenate([true, corrupter.corrupt(rng, true[sources[len(true) :]])])
+        sources = np.tile(np.arange(len(true)), 2)
+        triples = np.concatenate([true, corrupter.corrupt(rng, true)])
         labels = np.arange(len(triples)) < len(true)
         kept = labels | ~among(triples, facts.triples)
         triples, labels, sources = triples[kept], labels[kept], sources[kept]
