@@ -52,6 +52,7 @@ class Job:
     certify: CertifyOptions | None = None
     # Whether the grid left `products` open, in a protocol that is known to bear a chip's rounding.
     takes_native_products: bool = False
+    measures_noise: bool = True  # for the measured bound. It changes no model, and so no key.
 
     @functools.cached_property
     def dataset(self) -> "reed_jax.Dataset":

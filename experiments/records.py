@@ -40,7 +40,10 @@ def _certified(job: Job) -> Record:
 
 def _measured(job: Job, model: "reed_jax.Model") -> Record:
     history = model.history
-    row = reed_jax.measure(model, job.dataset, *([job.certify.delta] if job.certify else []))
+    options: dict[str, Any] = {} if job.measures_noise else {"draws": 0}
+    if job.certify:
+        options["delta"] = job.certify.delta
+    row = reed_jax.measure(model, job.dataset, **options)
     row |= {k: getattr(history, k) for k in ("kept_epoch", "compile_seconds", "train_seconds")}
     train, ranks = job.dataset.train, job.config.monitor == "mrr"
     row["training_error"] = _error(model.margins(train.triples), train.labels)

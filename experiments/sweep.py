@@ -4,6 +4,7 @@ Each run is stored as it finishes, so the same command later does only what is m
 """
 
 import argparse
+import dataclasses
 import logging
 import pathlib
 import sys
@@ -49,6 +50,12 @@ def _parser() -> Parser:
     source.add_argument("--preset", choices=PRESETS, help="A grid that comes with the package.")
     source.add_argument("--grid", type=pathlib.Path, metavar="TOML", help="A grid of your own.")
     add_import_flag(parser)
+    add(
+        "--measured-bound",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="Compute the measured bound, which scores every triple about 40 times.",
+    )
     add("--keep-models", action="store_true", help="Save each run's model in OUT/models.")
     add("--dry-run", action="store_true", help="List the runs with their time and memory.")
     add("--workers", type=_positive, metavar="N", help="Runs at once. Default: by the hardware.")
@@ -100,7 +107,7 @@ def _jobs(args: dict[str, Any]) -> list[Job]:
             reading["split"],
         )
     jobs = (
-        job
+        dataclasses.replace(job, measures_noise=args["measured_bound"])
         for source, grids in by_source.items()
         for job in expand(grids, reed_jax.load_dataset(source, **reading), [*certify] or [None])
     )

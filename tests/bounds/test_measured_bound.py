@@ -218,3 +218,15 @@ def test_the_manuals_examples_run_and_beat_the_commoner_label(capsys):
     result = names["result"]
     assert errors(result.drawn, names["data"].unseen) < result.best_draw.unseen < 0.47
     assert 0 < np.abs(names["gradient"].params["layer0/W_r"]).max() < np.inf
+
+
+@pytest.mark.slow
+def test_a_stack_of_public_layers_is_bounded_on_the_users_word():
+    graph = reed_jax.triples_to_graph(DATA.train.positives[:5], nodes=np.eye(small.ENTITIES))
+    layer = reed_jax.init_ramp(jax.random.key(0), small.RELATIONS, small.ENTITIES, 3, 2)
+    decoder = reed_jax.init_sm(jax.random.key(1), small.RELATIONS, 2)
+    network, weights = reed_jax.stack_network([layer], decoder, graph, np.eye(3), "sum", learned=[])
+    model = reed_jax.as_model(network, weights, DATA, Config())
+    assert not reed_jax.measured_bound(model, draws=1).is_guarantee
+    result = reed_jax.measured_bound(model, centre=weights, deviations=1.0, graph_is_fixed=True)
+    assert result.is_guarantee and result.kl == 0
