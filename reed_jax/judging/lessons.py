@@ -12,8 +12,9 @@ import pandas as pd
 
 from reed_jax.evidence.gathering import FOLDS, Facts
 from reed_jax.evidence.vectors import Vectors
-from reed_jax.records import among
+from reed_jax.records import Dataset, among, first_rows
 
+_PLAUSIBLE_SHARE = 0.3  # of the validation facts
 _NEW_SHARE = 0.08  # of the facts, whose examples have an end that is made out to be new
 
 
@@ -28,6 +29,7 @@ class Corruptions(NamedTuple):
 LIKE_CANDIDATES = Corruptions((0.2, 0.4, 0.4), beside=0.0)
 # An error that got into a graph was plausible, and often stands beside the right fact.
 LIKE_ERRORS = Corruptions((0.05, 0.25, 0.7), beside=0.5)
+_PLAUSIBLE = Corruptions((0.0, 0.5, 0.5), beside=0.0)
 
 
 class Lesson(NamedTuple):
@@ -75,6 +77,22 @@ class Corrupter:
         size = self._facts.sizes[1]
         heads, tails = (np.bincount(self._distinct[end][:, 0], minlength=size) for end in (0, 2))
         return np.clip(tails / np.maximum(heads + tails, 1), 0.1, 0.9)[relations]
+
+
+def plausible_errors(dataset: Dataset, seed: int) -> np.ndarray:
+    """Some validation facts, each with an end replaced by one that the relation has there.
+
+    Generated negatives are mostly of the wrong type. A judge that met no others would accept any
+    triple of the right type.
+    """
+    facts, true = dataset.train.positives, dataset.valid.positives
+    true = true[np.isin(true[:, 1], facts[:, 1])]
+    graph = Facts(facts, dataset.num_entities, dataset.num_relations)
+    rng = np.random.default_rng([seed, 5])
+    errors = Corrupter(graph, _PLAUSIBLE).corrupt(rng, true)
+    errors = errors[first_rows(errors)]
+    errors = rng.permutation(errors[~among(errors, dataset.full.triples)])
+    return errors[: round(_PLAUSIBLE_SHARE * len(true))]
 
 
 def lessons(

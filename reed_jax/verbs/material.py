@@ -15,6 +15,7 @@ from reed_jax.io.triple_table import UNLABELLED, TripleTable
 from reed_jax.judging.columns import used_columns
 from reed_jax.judging.entity_vectors import EntityVectors, embed_names
 from reed_jax.judging.judge import Cases
+from reed_jax.judging.lessons import plausible_errors
 from reed_jax.judging.reed_learner import train_without_validation
 from reed_jax.judging.schooling import Schooling
 from reed_jax.models.model import Model
@@ -101,7 +102,12 @@ class Material:
         _LOG.info("Fitting the judge.")
         rows, everything = _teaching_rows(dataset), Cases(dataset.full.triples, self.columns)
         schooling = Schooling(self.options, model, dataset.train, retrain, self.vectors)
-        judge = schooling.judge(everything.take(rows), dataset.full.labels[rows])
+        cases, labels = everything.take(rows), dataset.full.labels[rows]
+        if dataset.generated[rows][~labels].all() and self.columns is None:
+            errors = plausible_errors(dataset, model.config.seed)
+            cases = Cases(np.concatenate([cases.triples, errors]))
+            labels = np.pad(labels, (0, len(errors)))
+        judge = schooling.judge(cases, labels)
         test = np.arange(dataset.train.size + dataset.valid.size, dataset.full.size)
         judge = dataclasses.replace(judge, stamp=self.stamp)
         return dataclasses.replace(fitted, judge=judge, test_columns=everything.take(test).columns)

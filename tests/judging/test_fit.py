@@ -8,9 +8,10 @@ import pytest
 
 import reed_jax
 from reed_jax import InputError, evaluate, predict
+from reed_jax.data.triple_sets import name_rows
 from reed_jax.judging import entity_vectors, schooling
 from reed_jax.records import among
-from tests.judging.town import QUICK, town_rows
+from tests.judging.town import QUICK, other_land, town_facts, town_rows
 from tests.verbs.test_saving import FORMAT_1
 from tests.verbs.world import triples_of
 
@@ -160,3 +161,11 @@ def test_embedded_names_judge_a_new_entity(monkeypatch, tmp_path):
 def test_a_tiny_graph_gets_finite_scores(rows, valid_share):
     fitted = reed_jax.fit(rows, valid_share=valid_share, **QUICK)
     assert np.isfinite(predict(fitted, [*rows, ("a", "s", "new")])["score"]).all()
+
+
+def test_with_facts_alone_a_wrong_tail_of_the_right_type_is_false():
+    fitted = reed_jax.fit(town_facts(800), **QUICK)
+    held = name_rows(fitted.dataset.vocabulary, fitted.dataset.test.positives)
+    true = [fact for fact in held if fact[1] == "citizen"]
+    assert predict(fitted, true)["verdict"].mean() > 0.85
+    assert predict(fitted, [other_land(fact) for fact in true])["verdict"].mean() < 0.15
