@@ -118,9 +118,10 @@ class Ledger:
             self._record({"entry": "labels", **by_word})
 
     def move_on(self) -> None:
-        """Closes the last round, however many of its rows are blank."""
-        if self.num_closed < len(self.rounds.rounds):
-            self._record({"entry": "move on", "round": len(self.rounds.rounds)})
+        """Closes the last round if it has any label, so that a repeated call skips no new sheet."""
+        rounds, labels = self.rounds.rounds, self.rounds.labels
+        if self.num_closed < len(rounds) and (labels[rounds[-1].drawn] != NO_LABEL).any():
+            self._record({"entry": "move on", "round": len(rounds)})
 
     def add_round(self, block: Block, log_odds: np.ndarray) -> Round:
         """Nobody may see the draw before `save`."""

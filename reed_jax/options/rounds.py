@@ -43,7 +43,7 @@ class RoundsOptions(Options):
         "The format of the sheets. A spreadsheet may change names in the others, as 007 to 7.",
         choices=("xlsx", "csv", "tsv", "jsonl", "parquet"),
     )
-    move_on: bool = option(False, "Go on even if over half of the last sheet is blank.")
+    move_on: bool = option(False, "Go on if over half of the last sheet is blank, but not all.")
     options_for: str = option(
         AuditOptions.options_for,
         "The files that the reading options apply to, with commas between. The sheets (labelled) "

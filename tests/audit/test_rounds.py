@@ -129,6 +129,7 @@ def test_a_half_empty_sheet_waits_and_blanks_may_be_filled_later():
     assert (waiting.next_sheet, waiting.labels_used) == (sheet, 23)
     assert "17 of the 20 rows" in waiting.explain()
     assert step(move_on=True).counts["blank"] == 17
+    assert step(move_on=True).counts["blank"] == 17  # and not the new sheet's too
     wary = finish()
     assert wary.labels_used == 83
     fill(sheet)
