@@ -172,7 +172,8 @@ def explanations(rows: Sequence[Report]) -> str:
             reasons = [reason["text"] for reason in row["reasons"] if reason["side"] == side]
             lines += [f"  {side.capitalize()}: {_cell(reason)}" for reason in reasons]
         blocks.append("\n".join(lines))
-    return "\n\n".join(blocks)
+    closing = "The graph here is the training facts, without the validation and test triples."
+    return "\n\n".join([*blocks, closing])
 
 
 def suspicions(report: Report, first: Sequence[Report]) -> str:

@@ -16,7 +16,7 @@ from reed_jax.errors import InputError
 from reed_jax.io.writing import delimited_text, records_of
 from reed_jax.options.data import ReadOptions
 from reed_jax.options.declare import given
-from reed_jax.options.verbs import CompleteOptions
+from reed_jax.options.verbs import CompleteOptions, ExportOptions
 from reed_jax.saving.exports import EXPORT
 
 Result = tuple[dict[str, Any], str]
@@ -135,8 +135,14 @@ def _audit(**arguments: Any) -> Result:
 
 
 def _export(model: str, out: str | None, **rest: Any) -> Result:
+    from reed_jax.verbs.export import rows_written
+
     out = str(Path(model, EXPORT)) if out is None else out
-    rows = {name: len(table) for name, table in reed_jax.export(model, out, **rest).items()}
+    tables, suffix = (
+        reed_jax.export(model, out, **rest),
+        ExportOptions(**given(rest, ExportOptions)).format,
+    )
+    rows = {name: rows_written(name, table, suffix) for name, table in tables.items()}
     listing = ", ".join(f"{name} ({count:,} rows)" for name, count in rows.items())
     return {"out": out, "rows": rows}, f"Wrote to {out}: {listing}."
 

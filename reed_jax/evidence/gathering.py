@@ -22,7 +22,7 @@ _CHUNK = 2**14  # triples
 
 
 class Witness:
-    """One graph with its rules. It must be asked only about triples that it does not hold."""
+    """One graph with its rules. Its `evidence` is only for triples that it does not hold."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph, self.paths, self.traits = graph, PathRules(graph), Traits(graph)

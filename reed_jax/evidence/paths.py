@@ -32,8 +32,8 @@ class Matches(NamedTuple):
 def _meetings(graph: Graph, triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of edges, from the head and from the tail, that meet at a third entity."""
     heads, _, tails = triples.T
-    from_head: np.ndarray = graph.degrees[heads] <= graph.degrees[tails]
-    near = np.where(from_head, heads, tails)
+    from_head = graph.degrees[heads] <= graph.degrees[tails]
+    near = np.asarray(np.where(from_head, heads, tails))
     far = heads + tails - near
     rows, first = graph.edges_from(near, MOST_EDGES)
     places, second = graph.edges_between(far[rows], graph.targets[first], _MOST_PARALLEL)

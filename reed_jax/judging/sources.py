@@ -116,7 +116,7 @@ class Scales:
             details = numbers.drop(columns=["relation", GRAPH_SCORE, *_REED], errors="ignore")
             score = self._of_scores(numbers[[GRAPH_SCORE]], relations)
             sources["evidence"] = side_by_side([score, self._of_numbers(details, _DETAIL_SPREAD)])
-        if known.columns is not None:
+        if known.columns is not None and self.columns:
             each = [self._of_column(x, known.columns[x.name]) for x in self.columns]
             sources["columns"] = side_by_side(each)
         return sources

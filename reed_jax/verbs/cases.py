@@ -52,6 +52,10 @@ def _vectors(
     return judge.vectors.with_new(numbers, embed_names(text_model, new, texts), ends)
 
 
+def embeds_names(fitted: Fitted) -> bool:
+    return fitted.judge is not None and fitted.judge.options.text_model is not None
+
+
 def rows_of(
     fitted: Fitted, table: TripleTable, entity_features: Any = None, names: Any = None
 ) -> Rows:
@@ -62,6 +66,11 @@ def rows_of(
         raise InputError(
             "This model cannot use --entity-features on new entities. Fit it with "
             "--entity-features and with evidence, or leave the option out."
+        )
+    if names is not None and not embeds_names(fitted):
+        raise InputError(
+            "Here --names describes new entities to a model that was fit with --text-model, and "
+            "this one was not. Leave the option out, or use `reed explain` to see the names."
         )
     if judge is None:
         judged = np.flatnonzero((ids >= 0).all(axis=1))

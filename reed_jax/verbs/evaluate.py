@@ -65,14 +65,27 @@ def evaluate(
     report["parts"] = {name: classification_metrics(x, labels) for name, x in alone.items()}
     report["notes"] = _notes(report)
     if EvaluateOptions(**asked).ranking:
-        known = [dataset.full.positives]
-        if table is not None:
-            ids = ids_for(table, dataset)[table.as_facts().labels == TRUE]
-            known.append(ids[(ids >= 0).all(axis=1)])
-        facts = scored.positives[(scored.positives >= 0).all(axis=1)]
-        ranks = filtered_ranks(fitted.model.scorer, facts, np.concatenate(known), progress)
-        report["ranking"] = ranking_metrics(ranks)
+        report["ranking"] = ranking_metrics(_ranks(fitted, scored, table, progress))
+        if unranked := int((scored.positives < 0).any(axis=1).sum()):
+            report["notes"].append(f"{unranked:,} true triples with a new entity are not ranked.")
     return report
+
+
+def _ranks(
+    fitted: Fitted, scored: Labelled, table: TripleTable | None, progress: Progress | None
+) -> np.ndarray:
+    """By ReED alone, which has no vector for a new entity."""
+    known = [fitted.dataset.full.positives]
+    if table is not None:
+        ids = ids_for(table, fitted.dataset)[table.as_facts().labels == TRUE]
+        known.append(ids[(ids >= 0).all(axis=1)])
+    facts = scored.positives[(scored.positives >= 0).all(axis=1)]
+    if len(scored.positives) and not len(facts):
+        raise InputError(
+            "Every true triple has a new entity, which the embeddings cannot rank. Leave out "
+            "--ranking."
+        )
+    return filtered_ranks(fitted.model.scorer, facts, np.concatenate(known), progress)
 
 
 def _scores(fitted: Fitted, cases: Cases) -> tuple[np.ndarray, dict[str, np.ndarray]]:

@@ -1,5 +1,6 @@
 """`reed explain`: why a model judges triples as it does."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any, Unpack
 
@@ -21,10 +22,11 @@ from reed_jax.options.keywords import ReadKeywords
 from reed_jax.options.verbs import share_out
 from reed_jax.records import Vocabulary, among
 from reed_jax.saving.models import Fitted, as_fitted
-from reed_jax.verbs.cases import rows_of
+from reed_jax.verbs.cases import embeds_names, rows_of
 from reed_jax.verbs.predict import results
 from reed_jax.verbs.tables import check_table_target
 
+_LOG = logging.getLogger("reed_jax")
 _LEAST_EFFECT = 0.1  # in log odds, for a column to be worth stating
 
 
@@ -45,10 +47,14 @@ def _model_reasons(fitted: Fitted, cases: Cases) -> tuple[np.ndarray, list[list[
     judge, triples = fitted.judge, cases.triples
     reasons: list[list[Reason]] = [[] for _ in triples]
     has_facts = np.isin(triples[:, ::2], fitted.dataset.train.positives[:, ::2]).all(axis=1)
+    has_facts &= np.isin(triples[:, 1], fitted.dataset.train.triples[:, 1])
     trained, rows = among(triples, fitted.dataset.train.triples), np.flatnonzero(has_facts)
+    drawn = trained & among(triples, fitted.dataset.full.triples[fitted.generated])
     for row, margin in zip(rows, fitted.model.margins(triples[rows]), strict=True):
         text = f"ReED's embeddings alone score it {margin:+.1f}."
-        if trained[row]:
+        if drawn[row]:
+            text += " In training it was drawn at random as a false example, so that says little."
+        elif trained[row]:
             text += " They were trained on this very triple, so that says little."
         reasons[row].append(Reason(margin > 0, 0.0, text))
     if judge is None:
@@ -65,13 +71,17 @@ def _model_reasons(fitted: Fitted, cases: Cases) -> tuple[np.ndarray, list[list[
 
 def _graph_reasons(
     fitted: Fitted, triples: np.ndarray, shown: Vocabulary
-) -> Iterator[tuple[int, list[Reason]]]:
+) -> Iterator[list[Reason]]:
     dataset = fitted.dataset
-    facts = Facts(dataset.train.positives, dataset.num_entities, dataset.num_relations)
-    for rows, witness in (fitted.judge.observer.facts if fitted.judge else facts).witnesses(
-        triples
-    ):
-        yield from zip(rows, Reasoner(witness, shown).reasons(triples[rows]), strict=True)
+    judge = fitted.judge
+    if judge is None or "evidence" not in judge.chosen:
+        _LOG.warning(
+            "This model does not judge by the graph's evidence, so the rules shown are a second "
+            "opinion, and not the cause of its scores."
+        )
+    sizes = (dataset.num_entities, dataset.num_relations)
+    facts = judge.observer.facts if judge else Facts(dataset.train.positives, *sizes)
+    return Reasoner(facts.whole, shown).reasons(triples)
 
 
 def _record(reason: Reason, vocabulary: Vocabulary, shown: Vocabulary) -> dict[str, Any]:
@@ -104,12 +114,13 @@ def explain(
         check_fits(target, len(table), table)
     vocabulary = fitted.dataset.vocabulary
     texts = read_names(names, [x for kind in (*vocabulary, *table.vocabulary) for x in kind])
-    rows, shown = rows_of(fitted, table, entity_features, names), shown_names(vocabulary, texts)
+    rows = rows_of(fitted, table, entity_features, texts if embeds_names(fitted) else None)
+    shown = shown_names(vocabulary, texts)
     scores = np.full(len(table), np.nan)
     records: list[list[dict[str, Any]]] = [[] for _ in scores]
     if len(rows.judged):
         scores[rows.judged], reasons = _model_reasons(fitted, rows.cases)
-        for place, found in _graph_reasons(fitted, rows.cases.triples, shown):
+        for place, found in enumerate(_graph_reasons(fitted, rows.cases.triples, shown)):
             ordered = sorted(found + reasons[place], key=lambda reason: -reason.strength)
             records[rows.judged[place]] = [_record(x, vocabulary, shown) for x in ordered]
     sides = {

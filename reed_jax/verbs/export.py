@@ -82,3 +82,10 @@ def export(
 def _file_name(table: str, suffix: str) -> str:
     fits = f".{suffix}" not in RDF_SUFFIXES or table in ("graph", *SPLITS)
     return f"{table}.{suffix if fits else 'csv'}"
+
+
+def rows_written(name: str, table: pd.DataFrame, suffix: str) -> int:
+    """How many rows of one of `export`'s tables reach its file. RDF has no false triples."""
+    return (
+        int(table["label"].sum()) if name in SPLITS and f".{suffix}" in RDF_SUFFIXES else len(table)
+    )

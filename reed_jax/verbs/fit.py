@@ -122,8 +122,9 @@ def _train_in(
     with exclusive(folder):
         checkpoints.resume()
         # A run may have stopped between saving its model and removing its checkpoint.
-        is_saved = _finished(folder, material, run.config, run.config.as_dict()) is not None
-        overwrite = checkpoints.overwrite or is_saved
+        overwrite = checkpoints.overwrite or bool(
+            _finished(folder, material, run.config, run.config.as_dict())
+        )
         check_folder(folder, MODEL_FILES, overwrite=overwrite)
         try:
             fitted = material.fitted(run.finish(on_progress))

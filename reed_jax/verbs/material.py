@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import logging
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,8 @@ def _teaching_rows(dataset: Dataset) -> np.ndarray:
     has_real_labels = not dataset.generated[: train.size].any() and not train.labels.all()
     is_alike = valid.size < _FEW or abs(train.labels.mean() - valid.labels.mean()) < _LIKE_SHARES
     is_needed = valid.size < _FEW and dataset.split != "given"
+    if valid.size and not valid.labels.any():  # they alone would teach that nothing is true
+        return np.arange(train.size if has_real_labels or is_needed else 0)
     start = 0 if (has_real_labels and is_alike) or is_needed else train.size
     return np.arange(start, train.size + valid.size)
 
@@ -53,6 +56,7 @@ def _columns(dataset: Dataset, table: TripleTable, use: str) -> pd.DataFrame:
             "--use learns from true and false rows of your own, since a generated false triple "
             "has no columns. Give the data, or its validation and test splits, both labels."
         )
+    _LOG.info("The judge will learn from the columns %s.", ", ".join(columns))
     rows = np.zeros(len(read), int)
     rows[read] = rows_in(dataset.full.triples[read], table.ids(dataset.vocabulary))
     return columns.iloc[rows].reset_index(drop=True)
@@ -71,6 +75,8 @@ class Material:
         """`table` is the `TripleTable` behind `dataset`, if `options` use any of its columns."""
         if names is not None and options.text_model is None:
             raise InputError("In `reed fit`, --names is what --text-model embeds. Give that too.")
+        if options.text_model and Path(options.text_model).is_dir():  # to be found from anywhere
+            options = options.replace(text_model=str(Path(options.text_model).resolve()))
         columns = None if options.use is None else _columns(dataset, table, options.use)
         entities, embedded = dataset.vocabulary.entities, None
         texts = read_names(names, entities)

@@ -39,16 +39,14 @@ def _stated(reasons: list[Reason], is_doubted: bool, shown: Vocabulary) -> str:
     lines = [f"{'For' if x.supports else 'Against'}: {in_words(x, shown)}" for x in ordered]
     if is_doubted and not any(reason.supports for reason in reasons):
         lines.append("No rule of the graph speaks for it.")
+    elif is_doubted and all(reason.supports for reason in reasons):
+        lines.insert(0, "No single rule speaks against it, but the evidence as a whole does.")
     return "\n".join(lines) or "No rule of the graph speaks against it."
 
 
 def _reasons(facts: Facts, triples: np.ndarray, scores: np.ndarray, shown: Vocabulary) -> list[str]:
-    texts = [""] * len(triples)
-    for rows, witness in facts.witnesses(triples):
-        found = Reasoner(witness, shown, cites_holders=False).reasons(triples[rows])
-        for row, reasons in zip(rows, found, strict=True):
-            texts[row] = _stated(reasons, scores[row] < 0, shown)
-    return texts
+    found = Reasoner(facts.whole, shown, cites_holders=False).reasons(triples)
+    return [_stated(x, score < 0, shown) for x, score in zip(found, scores, strict=True)]
 
 
 def suspects(
@@ -97,7 +95,8 @@ def suspects(
     scores = held_out_log_odds(facts, train, evidence=evidence, seed=config.seed)
     order = np.argsort(scores, kind="stable")
     table, scores = table.take(rows_in(facts.triples[order], table.triples)), scores[order]
-    is_lone = (np.bincount(table.triples[:, ::2].ravel()) == 1)[table.triples[:, ::2]]
+    ends = table.triples[:, ::2]
+    is_lone = np.bincount(ends.ravel())[ends] == 1 + (ends[:, :1] == ends[:, 1:])
     notes = np.array(["", "new head", "new tail", "new head, tail"], object)[is_lone @ [1, 2]]
     reasons = _reasons(facts, table.triples, scores, shown_names(vocabulary, texts))
     columns = {"score": scores, **name_columns(table, texts), "reasons": reasons, "note": notes}

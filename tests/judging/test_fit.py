@@ -11,6 +11,7 @@ from reed_jax import InputError, evaluate, predict
 from reed_jax.data.triple_sets import name_rows
 from reed_jax.judging import entity_vectors, schooling
 from reed_jax.records import among
+from reed_jax.verbs import material
 from tests.judging.town import QUICK, other_land, town_facts, town_rows
 from tests.verbs.test_saving import FORMAT_1
 from tests.verbs.world import triples_of
@@ -62,11 +63,29 @@ def test_new_entities_are_judged_and_marked(town, tmp_path):
     assert "/x>" not in (tmp_path / "v.nt").read_text()
     report = evaluate(town, [(*rows[0], True), (*rows[1], False), (*rows[2], True)])
     assert (report["with_new_entity"], report["unknown"]) == (2, 1)
+    with pytest.raises(InputError, match="Every true triple has a new entity"):
+        evaluate(town, [(*rows[0], True)], ranking=True)
 
 
 def test_a_fact_that_was_trained_on_gets_a_warning(town, caplog):
     predict(town, [("city0", "in", "land0")])
     assert "reed suspects" in caplog.text
+
+
+def test_names_need_a_text_model(town):
+    with pytest.raises(InputError, match="--text-model"):
+        predict(town, [("x", "in", "land0")], names={"x": "Oslo"})
+
+
+def test_a_validation_split_of_false_triples_teaches_nothing():
+    rows = [row for row in town_rows() if row[3:] != (True, "valid")]
+    assert len(material._teaching_rows(reed_jax.load_dataset(rows))) == 0
+
+
+def test_an_rdf_export_reports_the_triples_that_it_wrote(town_folder, reed, tmp_path):
+    rows = reed("export", town_folder, "--out", tmp_path / "e", "--format", "nt", "--json")["rows"]
+    for name in ("train", "valid", "test"):
+        assert rows[name] == len((tmp_path / "e" / f"{name}.nt").read_text().splitlines())
 
 
 def test_completions_have_the_scores_of_predict(town):

@@ -7,6 +7,7 @@ import pytest
 
 import reed_jax
 from reed_jax import InputError
+from reed_jax.data.triple_sets import name_rows
 from reed_jax.io.names import read_names
 from tests.judging.town import QUICK, other_land, town_facts, town_rows
 from tests.verbs.world import triples_of, write_csv
@@ -34,6 +35,12 @@ def test_reasons_cite_real_facts_and_true_counts(town):
     assert table["reasons"][4] == []
 
 
+def test_a_generated_negative_is_called_one(town):
+    dataset = town.dataset
+    drawn = name_rows(dataset.vocabulary, dataset.full.triples[town.generated][:1])
+    assert "drawn at random as a false" in str(reed_jax.explain(town, list(drawn))["reasons"][0])
+
+
 def test_the_command_shows_names(town, town_folder, reed, tmp_path):
     asked = write_csv(tmp_path / "asked.csv", [("p0", "spouse", "p1")])
     names = write_csv(tmp_path / "n.csv", [("p0", "=Ann"), ("spouse", "wed to")], ("id", "name"))
@@ -55,6 +62,8 @@ def test_the_command_shows_names(town, town_folder, reed, tmp_path):
     [
         "Q1\tParis, France\tcapital\nQ2\tRome\t\n",
         '\ufeffid,name,about\r\nQ1,"Paris, France",capital\r\nQ2 ,Rome,\r\nQ3,Oslo,\r\n',
+        "id;about;Name\nQ1;capital;Paris, France\nQ2;;Rome\nQ2;;Roma\n",
+        "label;id;about\nParis, France;Q1;capital\nRome;Q2;\n",
         "row;id;name;about\n1;Q1;Paris, France;capital\n2;Q2;Rome;\n",
     ],
 )
@@ -64,6 +73,11 @@ def test_names_as_people_save_them(tmp_path, text):
     assert names == {"Q1": ["Paris, France", "capital"], "Q2": ["Rome"]}
     with pytest.raises(InputError, match="names none"):
         read_names(tmp_path / "names.txt", ["Q9"])
+
+
+def test_names_in_a_dictionary():
+    names = read_names({"a": "A", "b": ["B", "about"], "c": None, "d": float("nan")}, "abcd")
+    assert names == {"a": ["A"], "b": ["B", "about"]}
 
 
 def test_planted_errors_come_first(reed, tmp_path):

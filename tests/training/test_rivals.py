@@ -9,6 +9,7 @@ import reed_jax
 from reed_jax import Config, InputError
 from reed_jax.models.scorer import Scorer
 from reed_jax.training.adagrad import scale_by_row_adagrad
+from reed_jax.training.defaults import practical_config_for
 from reed_jax.training.inputs import Batch, StaticOptions, TracedOptions, training_arrays
 from reed_jax.training.objective import batch_loss, draw_examples
 from reed_jax.training.rivals import draw_rivals, rival_rates
@@ -87,3 +88,17 @@ def test_options_that_would_do_nothing_are_refused():
     for options in ({"rivals": 4}, {"relation_start": "identity"}):
         with pytest.raises(InputError, match="is for"):
             Config(**options)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"loss": "cross-entropy"}, {"negatives": 8}, {"decoder": "complex", "negatives": 2}],
+)
+def test_a_change_that_rules_out_rivals_brings_fresh_negatives(change):
+    sizes = {"num_entities": 300, "num_training": 9000, "validates": True, "has_features": False}
+    usual, asked = (practical_config_for(options, **sizes) for options in ({}, change))
+    pace = {name: getattr(asked, name) for name in ("epochs", "check_every", "patience")}
+    assert usual.replace(**change).replace(**pace) == asked
+    assert usual.replace(dim=4).rivals == usual.rivals > 0
+    with pytest.raises(InputError, match="--rivals is for"):
+        usual.replace(loss="cross-entropy", rivals=4)
