@@ -5,13 +5,14 @@ place in the ranking when it was drawn, and today's score at that place forecast
 """
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 # The prior: the judge is calibrated, give or take these deviations in offset and slope.
 _PRIOR_DEVIATIONS = np.array([1.0, 0.3])
 _LEAST_SLOPE = 0.1  # keeps the judge's order
 _LARGEST_SCORE = 12.0
 _NEWTON_STEPS = 20
+_ALIKE = 0.6  # in rank correlation
 
 
 def depths_of(log_odds: np.ndarray) -> np.ndarray:
@@ -19,6 +20,13 @@ def depths_of(log_odds: np.ndarray) -> np.ndarray:
     ranked = np.sort(-log_odds)
     first, last = (np.searchsorted(ranked, -log_odds, side) for side in ("left", "right"))
     return (first + last) / (2 * len(log_odds))
+
+
+def ranks_alike(depths: np.ndarray, log_odds: np.ndarray) -> bool:
+    """Whether triples that were drawn at `depths` have scores in much the same order today."""
+    if not (np.ptp(depths) > 0 and np.ptp(log_odds) > 0):
+        return False
+    return stats.spearmanr(-depths, log_odds).statistic >= _ALIKE
 
 
 def risks_of(log_odds: np.ndarray, depths: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reed_jax.certificates import planner, walk
-from reed_jax.certificates.calibration import depths_of, risks_of
+from reed_jax.certificates.calibration import depths_of, ranks_alike, risks_of
 from reed_jax.certificates.planner import Position
 from reed_jax.certificates.walk import DOUBTFUL, FALSE, NO_LABEL, TRUE, Block, Bounds, Steps
 from reed_jax.errors import InputError
@@ -94,6 +94,10 @@ class Rounds:
         rounds, steps = self.rounds[:count], self.steps(count)
         drawn = steps.rows[steps.drawn]
         depths = np.concatenate([np.zeros(0), *(each.depths for each in rounds)])
+        # The first labels may have taught the judge a new ranking, which they cannot vouch for.
+        pilot = rounds[0] if rounds else None
+        if pilot and pilot.drawn.size and not ranks_alike(pilot.depths, log_odds[pilot.drawn]):
+            depths[: len(pilot.depths)] = np.nan
         # A blank is charged like a false triple, so the plan must expect both.
         is_true, ranked = self.known[drawn] == TRUE, ~np.isnan(depths)
         risks = risks_of(log_odds, depths[ranked], is_true[ranked])

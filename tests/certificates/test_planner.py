@@ -71,3 +71,11 @@ def test_a_judge_that_is_too_sure_is_corrected():
     assert risks[:2000].sum() == pytest.approx(np.sum(~TRUTH[:2000]), rel=0.25)
     assert special.expit(-boastful[:2000]).sum() < 0.3 * np.sum(~TRUTH[:2000])
     assert (np.diff(risks) > 0).all()
+
+
+def test_a_worthless_first_ranking_is_not_held_against_the_next():
+    rounds, noise = Rounds(3000, 0.05, ""), np.random.default_rng(1).normal(size=3000)
+    rows = rounds.commit(rounds.plan(noise, 500, 0.9, 250), noise).drawn
+    rounds.label(rows, TRUTH[rows].astype(np.int8))
+    position = rounds.position(SCORES)
+    np.testing.assert_allclose(position.risks, special.expit(-SCORES[position.rows]), rtol=1e-4)
