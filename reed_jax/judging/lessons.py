@@ -91,7 +91,8 @@ def plausible_errors(dataset: Dataset, seed: int) -> np.ndarray:
     rng = np.random.default_rng([seed, 5])
     errors = Corrupter(graph, _PLAUSIBLE).corrupt(rng, true)
     errors = errors[first_rows(errors)]
-    errors = rng.permutation(errors[~among(errors, dataset.full.triples)])
+    seen = np.concatenate([dataset.train.triples, dataset.valid.triples])
+    errors = rng.permutation(errors[~among(errors, seen)])
     return errors[: round(_PLAUSIBLE_SHARE * len(true))]
 
 

@@ -36,10 +36,14 @@ def test_few_labels_lean_on_the_graph(size):
     assert np.corrcoef(found, truth)[0, 1] > 0.7
 
 
-def test_many_labels_find_what_no_line_can_and_are_calibrated():
-    chosen, found, labels, truth = learned(3000, lambda x: 3 * np.sign(x.a * x.b) - x.graph_score)
+def test_many_labels_find_what_no_line_can():
+    chosen, found, _, truth = learned(3000, lambda x: 3 * np.sign(x.a * x.b) - x.graph_score)
     assert "evidence" in chosen
     assert np.mean((found > 0) == (truth > 0)) > 0.9
+
+
+def test_scores_are_log_odds():
+    _, found, labels, _ = learned(2000, lambda x: 2 * x.a.abs() - 1.5 + x.graph_score)
     assert calibration(found, labels)["error"] < 0.04 < calibration(found + 1, labels)["error"]
 
 
