@@ -1,8 +1,8 @@
 """How many triples an audit in rounds certifies, on pools whose labels are all known.
 
-    python -m benchmarks.audit [--audits 10] [--pool codex-s codex-m] [--cs-kg CS-KG3600.csv]
+    python -m benchmarks.audit [--audits 10] [--cs-kg CS-KG3600.csv]
 
-It runs what `reed audit` runs, without the files, and prints a Markdown table. For CoDEx, the
+It runs what `reed audit` runs, without the files, and prints a Markdown table. For CoDEx-S, the
 training facts are the graph and the other triples the candidates. CS-KG3600 (Dessì et al.) is an
 extractor's output, with no graph; its randomly generated rows are left out.
 """
@@ -31,7 +31,6 @@ from reed_jax.options.rounds import DEFAULT_DELTA
 Case = tuple[tuple[int, ...], float]
 CASES: dict[str, Sequence[Case]] = {
     "codex-s": [((300,), 0.9), ((600,), 0.9), ((300, 600), 0.9), ((500,), 0.95), ((1000,), 0.95)],
-    "codex-m": [((300,), 0.9), ((500,), 0.95)],
     "cs-kg": [((500,), 0.9), ((500,), 0.8), ((500,), 0.7)],
 }
 _CS_KG_COLUMNS = ["support", "sources", "files", "subj_type", "obj_type"]
@@ -92,7 +91,7 @@ def run_audit(problem: Problem, case: Case, seed: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measures how many triples an audit certifies.")
     parser.add_argument("--audits", type=int, default=10, help="Audits for each row.")
-    parser.add_argument("--pool", nargs="*", choices=["codex-s", "codex-m"], default=["codex-s"])
+    parser.add_argument("--pool", nargs="*", choices=["codex-s"], default=["codex-s"])
     parser.add_argument("--cs-kg", metavar="FILE", help="CS-KG3600.csv, to audit that too.")
     parser.add_argument("--cache", type=pathlib.Path, help="Keep what the judge learns here.")
     args = parser.parse_args()
