@@ -21,6 +21,7 @@ OPTIONS = (*MODEL_OPTIONS, *_CERTIFICATE_OPTIONS, "split_seed")
 _FOLLOWERS = {"decoder": ("learning_rate",), "encoder": ("aggregator", "phi", "inputs")}
 SYMBOLS = {"layers": "L", "dim": "d", "norm": "s", "margin": "\N{GREEK SMALL LETTER GAMMA}"}
 UNSET = "-"
+_MOST_NAMED = 5  # options in a setting's name, beyond which it would crowd out a figure
 _SELF_EXPLANATORY = ("encoder", "decoder", "aggregator", "certify")
 
 
@@ -43,16 +44,26 @@ def _count(settings: pd.DataFrame, names: Sequence[str]) -> int:
 
 
 def describe(settings: pd.DataFrame) -> pd.Series:
-    """A short name for each setting, from no more options than tell them apart."""
+    """A short name for each setting, from no more options than tell them apart.
+
+    Where that takes many options, a name leaves out those that have their commonest value.
+    """
     needed: list[str] = []
     for name in settings.columns[settings.nunique() > 1]:
         if _count(settings, [*needed, name]) > _count(settings, needed):
             needed.append(name)
 
+    def word(name: str, value: str) -> str:
+        if value == UNSET:
+            return "not certified" if name == "certify" else f"no {name}"
+        return value if name in _SELF_EXPLANATORY else f"{SYMBOLS.get(name, name)}={value}"
+
     def words(row: pd.Series) -> str:
-        prefix = {k: "" if k in _SELF_EXPLANATORY else f"{SYMBOLS.get(k, k)}=" for k in needed}
-        unset = ("not certified" if k == "certify" else f"no {k}" for k in needed)
-        return ", ".join([prefix[k] + row[k] for k in needed if row[k] != UNSET] or unset)
+        if len(needed) > _MOST_NAMED:
+            unusual = [k for k in needed if k == "decoder" or row[k] != settings[k].mode()[0]]
+            return ", ".join(word(k, row[k]) for k in unusual) or "the usual options"
+        named = [k for k in needed if row[k] != UNSET] or needed
+        return ", ".join(word(k, row[k]) for k in named)
 
     return pd.Series([words(row) for _, row in settings.iterrows()], settings.index)
 

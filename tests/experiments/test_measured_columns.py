@@ -1,7 +1,9 @@
 """The measured bound in a sweep."""
 
+import pandas as pd
 import pytest
 
+from experiments.studies import describe
 from tests.experiments.sweeps import run, write_graph
 
 
@@ -16,3 +18,11 @@ def test_only_a_uniform_split_gives_a_guarantee_and_the_bound_can_be_left_out(tm
     assert uniform["unseen_error"] <= uniform["measured_unseen_bound"]
     assert "log10_measured_bound" not in without.dropna()
     assert without[["key", "expected_loss"]].equals(given[["key", "expected_loss"]])
+
+
+def test_settings_that_vary_in_many_options_are_named_by_what_is_unusual():
+    usual = {"decoder": "sm", "layers": "2", "dim": "48", "norm": "9", "bases": "4", "rho": "elu"}
+    changes = [{}, {"decoder": "td"}, {"layers": "1"}, {"dim": "8"}, {"norm": "3"}]
+    changes += [{"bases": "2"}, {"rho": "-"}]
+    names = describe(pd.DataFrame([usual | change for change in changes])).tolist()
+    assert names == ["sm", "td", "sm, L=1", "sm, d=8", "sm, s=3", "sm, bases=2", "sm, no rho"]
