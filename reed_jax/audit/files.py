@@ -1,6 +1,7 @@
 """Reads the three files of an audit, and finds the record of its draw."""
 
 import contextlib
+import dataclasses
 import logging
 import os
 from collections.abc import Callable, Iterator
@@ -31,6 +32,15 @@ _LOG = logging.getLogger("reed_jax")
 
 def _path(source: Any) -> Path | None:
     return as_path(source) if isinstance(source, str | os.PathLike) else None
+
+
+def _own_labels(sheet: TripleTable) -> TripleTable:
+    """A negation column alone makes labels of what the source claims, and those are nobody's."""
+    roles = sheet.readings[0].how.get("columns", {})
+    if "negated" not in roles or "label" in roles:
+        return sheet
+    blank = np.full_like(sheet.labels, UNLABELLED)
+    return dataclasses.replace(sheet, labels=blank, has_labels=False)
 
 
 def generated_among(source: Any, triples: np.ndarray, vocabulary: Vocabulary) -> int:
@@ -77,10 +87,7 @@ class AuditReader:
     def _sheet(self, source: Any) -> Sheet:
         rows = self._sheet_rows(source)
         table = distinct(rows, self._options("labelled").conflicts, "first").table
-        count = int((table.labels != UNLABELLED).sum())
-        roles = table.readings[0].how.get("columns", {})
-        if "negated" in roles and "label" not in roles:  # what the source claims is nobody's label
-            count = 0
+        count = int((_own_labels(table).labels != UNLABELLED).sum())
         if count < 2:
             raise InputError(
                 f"{table.readings[0].source} has {count} labelled rows. Put true or false beside "
@@ -93,7 +100,7 @@ class AuditReader:
         options = self._options("labelled")
         if self._asked.options_for != "labelled":
             options = ReadOptions(label_words=options.label_words)
-        return read_source(source, options)
+        return _own_labels(read_source(source, options))
 
     def candidates_and_graph(
         self, candidates: Any, graph: Any

@@ -112,7 +112,8 @@ class AuditStatus:
         if others := counts["other_audits"]:
             notes.append(
                 f"Other audits of these candidates were begun: {others:,}. If you keep the best of "
-                f"the {others + 1:,}, the confidence is only {confidence(self.delta, others + 1)}."
+                f"the {others + 1:,}, the confidence is only {confidence(self.delta, others + 1)}, "
+                "or less if another had a larger --delta."
             )
         if self.next_sheet and (aim := self.progress.aim) and aim < self.precision:
             notes.append(

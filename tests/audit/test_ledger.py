@@ -151,7 +151,8 @@ def test_every_other_try_is_remarked_on():
     assert finish().counts["other_audits"] == finish(out="same").counts["other_audits"] == 0
     assert finish(out="copy", precision=0.7).counts["other_audits"] == 1
     shutil.rmtree(OUT)
-    assert "best of the 3, the confidence is only 85%" in step(seed=None).explain()
+    remark = "best of the 3, the confidence is only 85%, or less if another had a larger --delta"
+    assert remark in step(seed=None).explain()
     shutil.rmtree(os.environ["REED_STATE"])
     assert step(seed=None).counts["other_audits"] == 2
     assert "best of the 3" in (OUT / "report.html").read_text(encoding="utf-8")

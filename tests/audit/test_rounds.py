@@ -175,6 +175,18 @@ def test_rows_that_were_not_drawn_and_disagreements_do_not_count():
 
 
 @quick
+def test_a_negation_column_is_nobodys_label():
+    audit = auditor()
+    rows = audit.step().sheet[NAMES].assign(negated=False)
+    status = audit.step(rows)
+    assert (status.labels_used, len(status.triples)) == (0, 0)
+    assert "has no column named label" in status.explain()
+    rows.to_csv(status.next_sheet, index=False)
+    assert step().labels_used == 0
+    assert audit.step(answers(rows)).labels_used == len(rows)
+
+
+@quick
 def test_the_graph_may_change_but_the_pool_is_fixed_at_the_start():
     triples = list(TRUTH)
     assert finish(rounds=1, graph=triples[:50]).counts["candidates"] == 850
