@@ -1,5 +1,6 @@
 """Finds a model's leaves inside any pytree: `Weights`, Linen variables, an NNX module."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -37,11 +38,18 @@ def path_name(path: Sequence[Any]) -> str:
     return ""
 
 
+def _is_nnx_module(node: Any) -> bool:
+    """In Flax 0.11 a bridged module is no pytree. NNX is slow to import, so this does not."""
+    return "flax.nnx" in sys.modules and isinstance(node, sys.modules["flax.nnx"].Module)
+
+
 def named_arrays(tree: Any) -> Iterator[tuple[str, Array, str | None]]:
     """Yields the name of each array, the array, and the stamp that it carries, if any."""
     for path, node in jax.tree.leaves_with_path(tree, is_leaf=lambda x: isinstance(x, UnreadNorms)):
         if isinstance(node, UnreadNorms):
             yield from ((name, array, node.stamp) for name, array in node.items())
+        elif _is_nnx_module(node):
+            yield from named_arrays(sys.modules["flax.nnx"].state(node))
         else:
             name, _, stamp = path_name(path).partition(_STAMP_MARK)
             yield name, node, stamp or None
