@@ -96,7 +96,8 @@ def guarantee_notice(runs: pd.DataFrame) -> str:
         return ""
     return (
         f"In {count} of {len(flags)} runs the measured bound is no guarantee, since the split is "
-        "not a uniform draw. Give --split uniform."
+        "not a uniform draw, or the message graph has every training fact. Give --split uniform, "
+        "and a --graph-share below 1."
     )
 
 

@@ -95,6 +95,11 @@ class MeasuredBound:
             f"{self.noisy_error:.3f}, a disagreement of {self.disagreement:.3f}, and a KL of "
             f"{self.kl:,.0f} on {self.num_counted:,} triples. Fitted thresholds are not covered."
         )
+        if any(features is not None for features in self.drawn.network.features):
+            closing += (
+                " The bounds hold only if the features were fixed before the split, which was not "
+                "checked. If you made them from the training triples, `resplit` and train again."
+            )
         table = [
             f"  {'':<30}{'all triples':>12}{'unseen':>9}",
             _row("this model", self.weights),
@@ -150,6 +155,7 @@ def measured_bound(
 
     No label outside `dataset.train` is used. The config, its seed and these arguments must be
     chosen without looking at this split's results; to keep the best of k tries, use delta / k.
+    The data's features must have been fixed before the split, which cannot be checked.
 
     Args:
         model: A trained model.
@@ -160,7 +166,7 @@ def measured_bound(
             They may depend on the data. By default a search picks one for each leaf.
         centre: Weights that saw none of the data, around which the prior lies. By default they are
             `initial_weights`. Give those that you started from if you trained in your own loop.
-        graph_is_fixed: Your word that the message graph, its edge weights and the features were
+        graph_is_fixed: Your word that the network's own graph, edge weights and features were
             fixed before the split. Otherwise the triples that built the graph are set aside.
         seed: Of the noise.
     """
