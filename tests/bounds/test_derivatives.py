@@ -65,7 +65,8 @@ def test_in_the_weights_of_two_layers_on_umls(float64):
     check_two_derivatives(along_a_line(lambda p: terms(network, p, data, layout), params))
 
 
-def test_in_the_features_and_edge_weights(float64):
+def test_in_the_features_and_edge_weights(float64, optimized):
+    """JAX 0.12.2 gives NaN here if it compiles without optimizing, though not op by op."""
     network, weights = small.model(layers=1, decoder="sm", inputs="features", phi="tanh")
     edges = network.graph.edges
 
