@@ -43,7 +43,11 @@ def test_packing_again_adds_the_new_runs_and_leaves_what_it_cannot_keep(tmp_path
     assert as_table(store.records())["seed"].tolist() == [0, 1, 2]
 
 
-@pytest.mark.parametrize("content", [b"mine", gzip.compress(b"{}"), gzip.compress(b"[1]")[:-3]])
+@pytest.mark.parametrize(
+    "content",
+    [b"mine", gzip.compress(b"{}"), gzip.compress(b"[1]")[:-3]],
+    ids=["not gzip", "not a run", "cut short"],  # gzip's bytes hold the time
+)
 def test_a_damaged_pack_is_refused_and_kept(tmp_path, capsys, content):
     (pack := folder_of([record()], tmp_path) / "runs.jsonl.gz").write_bytes(content)
     assert report.main([str(tmp_path), "--pack"]) == 2
