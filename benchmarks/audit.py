@@ -17,15 +17,15 @@ import numpy as np
 import pandas as pd
 
 import reed_jax
-from reed_jax.audit.pool import AuditPool, Inputs
-from reed_jax.audit.scoring import Scorer, reed_scorer
-from reed_jax.certificates.progress import progress_of
-from reed_jax.certificates.rounds import Rounds
-from reed_jax.certificates.walk import largest_claim
+from reed_jax.curate.audit.pool import AuditPool, Inputs
+from reed_jax.curate.audit.progress import progress_of
+from reed_jax.curate.audit.rounds import Rounds
+from reed_jax.curate.audit.scoring import Scorer, reed_scorer
+from reed_jax.curate.audit.walk import largest_claim
 from reed_jax.data.triple_sets import labelled_rows
 from reed_jax.io.triple_table import ROLES, TRUE
+from reed_jax.options.audit import DEFAULT_DELTA
 from reed_jax.options.judge import JudgeOptions
-from reed_jax.options.rounds import DEFAULT_DELTA
 
 # Budgets and a precision. With two budgets, the first is spent and then raised to the second.
 Case = tuple[tuple[int, ...], float]

@@ -15,9 +15,9 @@ import numpy as np
 from scipy import special
 
 from benchmarks.coverage import DELTA, allowed_violations
-from reed_jax.certificates import walk
-from reed_jax.certificates.rounds import Rounds
-from reed_jax.certificates.walk import FALSE, NO_LABEL, TRUE, Block, Claim
+from reed_jax.curate.audit import walk
+from reed_jax.curate.audit.rounds import Rounds
+from reed_jax.curate.audit.walk import FALSE, NO_LABEL, TRUE, Block, Claim
 
 SIZE, BUDGET, PRECISION = 1000, 120, 0.75
 _SHEET = 40

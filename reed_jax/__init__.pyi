@@ -1,7 +1,4 @@
 from . import linen, nnx
-from .audit.draws import Draw
-from .audit.result import Audit
-from .audit.status import AuditStatus
 from .bounds.factors import Factors, measure_factors
 from .bounds.margin import MarginBound, explicit_bound
 from .bounds.measured_estimate import BoundEstimate, measured_bound_estimate
@@ -9,7 +6,20 @@ from .bounds.order import log_order_term, log_simplified_term
 from .bounds.tight import tight_bound
 from .certificates.protocol import certify_pool
 from .certificates.records import Acceptance, Certificate, CertifiedModel
-from .certificates.true_share import TrueShare
+from .curate.audit.draws import Draw
+from .curate.audit.result import Audit
+from .curate.audit.status import AuditStatus
+from .curate.audit.true_share import TrueShare
+from .curate.fitted import Fitted, load_model
+from .curate.verbs.audit import Auditor
+from .curate.verbs.certify import certify
+from .curate.verbs.evaluate import evaluate
+from .curate.verbs.explain import explain
+from .curate.verbs.export import export
+from .curate.verbs.fit import fit
+from .curate.verbs.predict import complete, predict
+from .curate.verbs.sample import Sample, sample
+from .curate.verbs.suspects import suspects
 from .data.datasets import load_dataset
 from .data.inspection import inspect
 from .data.known_datasets import KNOWN_NAMES, known_name
@@ -21,7 +31,6 @@ from .evaluation.measured_bound import MeasuredBound, measured_bound
 from .evaluation.ranking import rank
 from .evaluation.validation import measure_validation
 from .io.writing import write_table
-from .judging.certify_split import certify_split
 from .linen import DecoderModule, EncoderModule, ReedModule
 from .models.activations import Activation
 from .models.forward import encode, scores
@@ -38,8 +47,9 @@ from .options.certificate import CertifyOptions
 from .options.config import Config
 from .options.data import ReadOptions, SplitOptions
 from .records import Dataset, Labelled, Vocabulary
-from .saving.models import Fitted, load_model, save_model
+from .saving.models import save_model
 from .training.adopting import as_model, transfer
+from .training.certify_split import certify_split
 from .training.cost import Cost, available_memory
 from .training.defaults import paper_config, paper_norms, practical_config
 from .training.normalization import normalize_weights
@@ -47,15 +57,6 @@ from .training.on_bound import NoisyModel, train_on_bound
 from .training.stacking import stack_key, stacking_gain, train_many
 from .training.train import check_job, train
 from .training.untrained import network_for
-from .verbs.audit import Auditor
-from .verbs.certify import certify
-from .verbs.evaluate import evaluate
-from .verbs.explain import explain
-from .verbs.export import export
-from .verbs.fit import fit
-from .verbs.predict import complete, predict
-from .verbs.sample import Sample, sample
-from .verbs.suspects import suspects
 from .version import __version__
 
 __all__ = [

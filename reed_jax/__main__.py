@@ -2,7 +2,7 @@
 
 import sys
 
-from reed_jax.cli import main
+from reed_jax.curate.cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

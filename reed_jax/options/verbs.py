@@ -4,14 +4,10 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from reed_jax.errors import InputError
-from reed_jax.options.certificate import CertifyOptions
-from reed_jax.options.declare import Options, check_known, given, option, suggestion
+from reed_jax.options.declare import Options, check_known, given, option
 from reed_jax.options.judge import EVIDENCE_HELP
 
 BASE_HELP = "In RDF, the IRI to put before each name that is not one: https://example.org/graph/."
-AUDIT_FILES = ("labelled", "candidates", "graph")
-CERTIFY_DEFAULTS = CertifyOptions(precision=0.95)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,37 +27,6 @@ class CompleteOptions(Options):
 @dataclasses.dataclass(frozen=True)
 class SuspectsOptions(Options):
     evidence: bool = option(True, EVIDENCE_HELP)
-
-
-@dataclasses.dataclass(frozen=True)
-class SampleOptions(Options):
-    n: int = option(500, "How many candidates to draw.", at_least=2)
-    seed: int | None = option(
-        None, "Repeats a draw; by default a fresh seed is recorded. Do not search it.", at_least=0
-    )
-
-
-@dataclasses.dataclass(frozen=True)
-class AuditOptions(Options):
-    attest_uniform: bool = option(
-        False,
-        "Without a record of the draw: you vouch that the labelled triples are a uniform random "
-        "sample of the candidates.",
-    )
-    options_for: str = option(
-        ",".join(AUDIT_FILES), "The files that the reading options apply to, with commas between."
-    )
-    format: str = option(
-        "csv", "Write the accepted set in this format too.", choices=("csv", "jsonl", "nt", "ttl")
-    )
-    base: str | None = option(None, BASE_HELP)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for name in self.options_for.split(","):
-            if name not in AUDIT_FILES:
-                advice = suggestion(name, AUDIT_FILES)
-                raise InputError(f"--options-for does not know {name!r}. {advice}")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,23 +1,20 @@
-"""A model with the data that it was fit on, and the folder that holds both."""
+"""The folder that holds a model, with the data that it was fit on."""
 
-import dataclasses
 import hashlib
 import json
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import jax
 import numpy as np
-import pandas as pd
 import safetensors.numpy
 
 from reed_jax.errors import InputError
-from reed_jax.evaluation.reverses import given_away, without_reverses
 from reed_jax.io.atomic import staged_folder
 from reed_jax.io.ownership import PathLike, as_path
 from reed_jax.io.versioned import header, json_bytes, read_versioned
-from reed_jax.judging.judge import Cases, Judge
-from reed_jax.models.checks import check_triples
 from reed_jax.models.leaves import Weights, stamped
 from reed_jax.models.model import History, Model, Thresholds, data_of
 from reed_jax.models.network import Network, build_network
@@ -26,8 +23,6 @@ from reed_jax.options.config import Config
 from reed_jax.records import SPLITS, Dataset, Labelled, Vocabulary
 from reed_jax.saving.checkpoints import is_unfinished
 from reed_jax.saving.exports import retire_export
-from reed_jax.saving.judges import restored_judge, stored_judge
-from reed_jax.training.validation import validation_scores
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
@@ -36,80 +31,34 @@ _PARTS = (*_FORMAT_1, "judge.json", "judge.safetensors")
 MODEL_FILES = (*_PARTS, MANIFEST)
 _FEATURES = ("entity_features", "relation_features")
 _PROVENANCE = ("name", "split", "split_seed", "generated_negatives")
+_Restored = TypeVar("_Restored")
 
 
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Fitted:
-    """What `fit` returns and a saved model holds."""
+class Stored(NamedTuple):
+    """What a model's folder holds. A judge is only JSON and arrays here."""
 
     model: Model
     dataset: Dataset
     generated: np.ndarray  # bool, for each row of `dataset.full`: a negative that was sampled
-    judge: Judge | None = None  # without one, the verdicts are those of `model`
-    test_columns: pd.DataFrame | None = None  # the test split's cells that the judge reads
-
-    @staticmethod
-    def of(model: Model, dataset: Dataset | None = None) -> "Fitted":
-        """Pairs a model with its data: by default, the data that it holds."""
-        dataset = data_of(model, dataset)
-        return Fitted(model, dataset, dataset.generated)
-
-    def scores(self, triples: np.ndarray, columns: pd.DataFrame | None = None) -> np.ndarray:
-        """The `score` that `predict` gives, for ids [n, 3] and the text of any columns in use."""
-        if self.judge is None:
-            return self.model.margins(triples)
-        triples = np.asarray(triples)
-        check_triples(triples, *map(len, self.model.vocabulary))
-        return self.judge.log_odds(Cases(triples, columns))
-
-    def summary(self) -> dict[str, Any]:
-        """Sizes, settings and how training went, ready for JSON."""
-        dataset, config, history = self.dataset, self.model.config, self.model.history
-        return {
-            "data": dataset.name,
-            "entities": dataset.num_entities,
-            "relations": dataset.num_relations,
-            "split": dataset.split,
-            "split_seed": dataset.split_seed,
-            **{name: getattr(dataset, name).size for name in SPLITS},
-            "generated_negatives": int(self.generated.sum()),
-            "parameters": self.model.network.architecture.num_parameters,
-            "epochs": len(history.losses),
-            "kept_epoch": history.kept_epoch,
-            **self._validation(),
-            "compile_seconds": history.compile_seconds,
-            "train_seconds": history.train_seconds,
-            "config": config.as_dict(),
-            "judge": self.judge and self.judge.summary(),
-        }
-
-    def _validation(self) -> dict[str, Any]:
-        """Accuracy is scored afresh, since a stored check may have seen the triples' own labels."""
-        model, dataset, valid = self.model, self.dataset, self.dataset.valid
-        value = dict(model.history.checks).get(model.history.kept_epoch)
-        scores = validation_scores(model.scorer, model.config, valid, dataset.num_relations)
-        if value is not None and model.config.monitor == "accuracy" and valid.size:
-            value = float(np.mean((scores > 0) == valid.labels))
-        return {
-            "validation": value,
-            "validation_facts": len(valid.positives),
-            **without_reverses(scores, valid, dataset),
-            "test_reversed_in_training": int(given_away(dataset.test, dataset).sum()),
-        }
-
-    def __repr__(self) -> str:
-        config = self.model.config
-        return f"<Fitted {config.decoder} with {config.layers} layers on {self.dataset.name}>"
+    judge_entries: Mapping[str, Any] = MappingProxyType({"judge": None, "test_columns": None})
+    judge_arrays: Mapping[str, np.ndarray] = MappingProxyType({})
 
 
-def _packed(arrays: dict[str, Any]) -> bytes:
+@runtime_checkable
+class Storable(Protocol):
+    """A model with more to save than itself, such as the result of `fit`."""
+
+    def stored(self) -> Stored: ...
+
+
+def _packed(arrays: Mapping[str, Any]) -> bytes:
     present = {name: np.asarray(x, order="C") for name, x in arrays.items() if x is not None}
     return safetensors.numpy.save(present)
 
 
-def _contents(fitted: Fitted) -> tuple[bytes, ...]:
+def _contents(stored: Stored) -> tuple[bytes, ...]:
     """The bytes of each of `_PARTS`."""
-    model, dataset = fitted.model, fitted.dataset
+    model, dataset = stored.model, stored.dataset
     settings = {
         "config": model.config.as_dict(),
         "data": {name: getattr(dataset, name) for name in _PROVENANCE},
@@ -117,34 +66,36 @@ def _contents(fitted: Fitted) -> tuple[bytes, ...]:
     }
     groups = model.weights._asdict().items()
     weights = {f"{group}/{name}": x for group, arrays in groups for name, x in arrays.items()}
-    data = {"graph": model.facts, "generated": fitted.generated}
+    data = {"graph": model.facts, "generated": stored.generated}
     data |= {name: getattr(dataset, name) for name in _FEATURES}
     for split in SPLITS:
         data |= {f"{split}/{name}": x for name, x in getattr(dataset, split)._asdict().items()}
-    judge, judge_arrays = stored_judge(fitted.judge) if fitted.judge else (None, {})
-    cells = None if fitted.test_columns is None else fitted.test_columns.to_dict("list")
     return (
         json_bytes(settings),
         json_bytes(model.vocabulary._asdict()),
         _packed(weights | {"thresholds": model.thresholds.cuts, "slopes": model.thresholds.slopes}),
         _packed(data),
-        json_bytes({"judge": judge, "test_columns": cells}),
-        _packed(judge_arrays),
+        json_bytes(dict(stored.judge_entries)),
+        _packed(stored.judge_arrays),
     )
 
 
-def save_model(fitted: Fitted | Model, out: PathLike, *, overwrite: bool = False) -> None:
+def save_model(fitted: Storable | Model, out: PathLike, *, overwrite: bool = False) -> None:
     """Writes the model whole or not at all. Other files in the folder `out` are left alone."""
-    if not isinstance(fitted, Fitted | Model):
+    if isinstance(fitted, Model):
+        dataset = data_of(fitted, None)
+        stored = Stored(fitted, dataset, dataset.generated)
+    elif isinstance(fitted, Storable):
+        stored = fitted.stored()
+    else:
         raise InputError(
             f"Cannot save a {type(fitted).__name__}. Pass the result of `fit` or `train`."
         )
-    fitted = as_fitted(fitted)
-    features = (fitted.dataset.entity_features, fitted.dataset.relation_features)
-    check_rebuildable(fitted.model, "saved", features)
+    features = (stored.dataset.entity_features, stored.dataset.relation_features)
+    check_rebuildable(stored.model, "saved", features)
     with staged_folder(out, MODEL_FILES, overwrite=overwrite) as draft:
         checksums = {}
-        for name, content in zip(_PARTS, _contents(fitted), strict=True):
+        for name, content in zip(_PARTS, _contents(stored), strict=True):
             (draft / name).write_bytes(content)
             checksums[name] = hashlib.sha256(content).hexdigest()
         manifest = header("saved model", FORMAT_VERSION) | {"sha256": checksums}
@@ -205,7 +156,7 @@ def _weights(arrays: dict[str, Any], network: Network, folder: Path) -> Weights:
     return jax.device_put(Weights(params, stamped(rest, network.architecture.stamp)))
 
 
-def _assemble(folder: Path, contents: list[bytes]) -> Fitted:
+def _assemble(folder: Path, contents: list[bytes]) -> Stored:
     settings, names = map(json.loads, contents[:2])
     arrays, data = map(safetensors.numpy.load, contents[2:4])
     config, past = _config(settings["config"], folder), History(**settings["history"])
@@ -221,29 +172,16 @@ def _assemble(folder: Path, contents: list[bytes]) -> Fitted:
     weights = _weights(arrays, network, folder)
     thresholds = Thresholds(arrays["thresholds"], arrays["slopes"])
     model = Model(config, vocabulary, data["graph"], network, weights, thresholds, history, dataset)
-    fitted = Fitted(model, dataset, data["generated"])
-    return _with_judge(fitted, *contents[4:]) if contents[4:] else fitted
+    if not contents[4:]:
+        return Stored(model, dataset, data["generated"])
+    judge = json.loads(contents[4]), safetensors.numpy.load(contents[5])
+    return Stored(model, dataset, data["generated"], *judge)
 
 
-def _with_judge(fitted: Fitted, text: bytes, packed: bytes) -> Fitted:
-    entries, arrays = json.loads(text), safetensors.numpy.load(packed)
-    if entries["judge"] is None:
-        return fitted
-    judge = restored_judge(entries["judge"], arrays, fitted.model)
-    cells = None if entries["test_columns"] is None else pd.DataFrame(entries["test_columns"])
-    return dataclasses.replace(fitted, judge=judge, test_columns=cells)
-
-
-def load_model(path: PathLike) -> Fitted:
-    """Opens a saved model, which scores as it did when saved. Refuses a damaged or newer one."""
+def read_model(path: PathLike, restore: Callable[[Stored], _Restored]) -> _Restored:
+    """Gives what `restore` makes of a saved model. Refuses a damaged or newer one."""
     folder = as_path(path)
     try:
-        return _assemble(folder, _verified_contents(folder))
+        return restore(_assemble(folder, _verified_contents(folder)))
     except (KeyError, TypeError) as error:
         raise _damaged(folder, f"an entry is missing or of the wrong kind ({error})") from error
-
-
-def as_fitted(model: Fitted | Model | PathLike) -> Fitted:
-    if isinstance(model, Model):
-        return Fitted.of(model)
-    return model if isinstance(model, Fitted) else load_model(model)

@@ -1,6 +1,6 @@
 import pytest
 
-from reed_jax.audit import page
+from reed_jax.curate.audit import page
 
 
 @pytest.fixture(autouse=True)

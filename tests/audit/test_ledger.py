@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from reed_jax import InputError
-from reed_jax.audit import ledger as ledgers
+from reed_jax.curate.audit import ledger as ledgers
 from reed_jax.io.locks import file_lock
 from tests.audit.curator import LEDGER, OUT, POOL, by_confidence, contents, fill, finish, step
 

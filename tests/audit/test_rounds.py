@@ -9,7 +9,7 @@ import pytest
 
 import reed_jax
 from reed_jax import InputError
-from reed_jax.cli import main
+from reed_jax.curate.cli import main
 from tests.audit.curator import (
     NAMES,
     OUT,

@@ -9,7 +9,7 @@ import pytest
 import reed_jax
 from reed_jax import CertifyOptions, Config
 from reed_jax.certificates.split import hold_out, whole_pool
-from reed_jax.judging.posterior import GaussianFamily
+from reed_jax.training.posterior import GaussianFamily
 from tests import small
 
 DATA = small.dataset()

@@ -7,7 +7,7 @@ import pathlib
 import pytest
 
 import reed_jax
-from reed_jax.certificates.true_share import interval
+from reed_jax.curate.audit.true_share import interval
 from reed_jax.data.splits import is_as_drawn
 from tests.verbs.world import FACTS, TRIPLES
 

@@ -12,7 +12,8 @@ import numpy as np
 
 import reed_jax
 from experiments.hosts import join_hosts
-from reed_jax import Config, cli
+from reed_jax import Config
+from reed_jax.curate import cli
 from reed_jax.training.train import start_run
 from tests import small
 from tests.training.test_lowering import lowered

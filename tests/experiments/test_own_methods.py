@@ -11,7 +11,7 @@ from jax import clear_caches
 import reed_jax
 from experiments import own_methods, sweep
 from experiments.store import Store
-from reed_jax import cli
+from reed_jax.curate import cli
 from reed_jax.models import methods
 from reed_jax.options import import_methods
 from tests.experiments.sweeps import arguments, folder_of, record, run

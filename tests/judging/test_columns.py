@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from reed_jax.curate.judging.columns import Column, columns_for
 from reed_jax.data.sources import read_source
-from reed_jax.judging.columns import Column, columns_for
 from reed_jax.options.data import ReadOptions
 
 

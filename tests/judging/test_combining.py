@@ -6,10 +6,10 @@ import pytest
 from scipy import special
 
 from reed_jax import Labelled, Vocabulary
+from reed_jax.curate.judging.combining import combine, parts_of
+from reed_jax.curate.judging.pool_judge import PoolJudge
+from reed_jax.curate.judging.sources import Known, Scales
 from reed_jax.evaluation.classification import calibration
-from reed_jax.judging.combining import combine, parts_of
-from reed_jax.judging.pool_judge import PoolJudge
-from reed_jax.judging.sources import Known, Scales
 
 
 def simulated(size, truth, seed):

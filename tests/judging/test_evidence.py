@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reed_jax.evidence import paths, traits
-from reed_jax.evidence.gathering import Facts, Witness
-from reed_jax.evidence.graph import Graph
-from reed_jax.evidence.vectors import Vectors
+from reed_jax.curate.evidence import paths, traits
+from reed_jax.curate.evidence.gathering import Facts, Witness
+from reed_jax.curate.evidence.graph import Graph
+from reed_jax.curate.evidence.vectors import Vectors
 
 N, R = 14, 3
 EVERYTHING = np.array(list(itertools.product(range(N), range(R), range(N))))

@@ -8,10 +8,10 @@ import pytest
 
 import reed_jax
 from reed_jax import InputError, evaluate, predict
+from reed_jax.curate.judging import entity_vectors, schooling
+from reed_jax.curate.verbs import material
 from reed_jax.data.triple_sets import name_rows
-from reed_jax.judging import entity_vectors, schooling
 from reed_jax.records import among
-from reed_jax.verbs import material
 from tests.judging.town import QUICK, other_land, town_facts, town_rows
 from tests.verbs.test_saving import FORMAT_1
 from tests.verbs.world import triples_of

@@ -1,7 +1,7 @@
 import numpy as np
 
-from reed_jax.evidence.gathering import Facts
-from reed_jax.judging.pool_contrast import likeness_to_facts
+from reed_jax.curate.evidence.gathering import Facts
+from reed_jax.curate.judging.pool_contrast import likeness_to_facts
 
 
 def test_a_pools_own_kind_of_mistake_shows_without_a_label():

@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from reed_jax import Vocabulary
-from reed_jax.evidence.gathering import Facts
-from reed_jax.evidence.reasons import Reasoner
+from reed_jax.curate.evidence.gathering import Facts
+from reed_jax.curate.evidence.reasons import Reasoner
 
 N = 48
 NAMES = Vocabulary(tuple(map(str, range(N))), tuple(map(str, range(5))))

@@ -4,9 +4,9 @@ import json
 import pytest
 
 import reed_jax
-from reed_jax.cli import main
+from reed_jax.curate.cli import main
+from reed_jax.curate.verbs import certify as certifying
 from reed_jax.data.triple_sets import name_rows
-from reed_jax.verbs import certify as certifying
 from tests.verbs.world import TINY, TRIPLES, with_labels, write_csv
 
 

@@ -10,7 +10,7 @@ from scipy import stats
 
 import reed_jax
 from reed_jax import InputError, certify, sample
-from reed_jax.verbs import certify as certifying
+from reed_jax.curate.verbs import certify as certifying
 from tests.verbs.world import FACTS, TINY, TRIPLES, TRUTH, triples_of, with_labels, write_csv
 
 GRAPH = [*FACTS[::4], ("outsider", "rival", "7")]

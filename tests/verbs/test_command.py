@@ -9,9 +9,9 @@ import pytest
 
 import reed_jax
 from reed_jax import CertifyOptions, Config, ReadOptions, SplitOptions
-from reed_jax.options import keywords, run_command, verbs
+from reed_jax.options import audit, keywords, run_command, verbs
+from reed_jax.options.audit import RoundsOptions
 from reed_jax.options.judge import FitJudgeOptions, JudgeOptions
-from reed_jax.options.rounds import RoundsOptions
 from tests.verbs.world import TINY_FLAGS, TRIPLES, triples_of, with_labels, write_csv
 
 HELP = """
@@ -100,7 +100,7 @@ def test_bad_input_is_one_message_and_leaves_nothing(reed, arguments, words, tmp
 
 PRINTS = """
 import sys
-from reed_jax.options import run_command
+from reed_jax.options import audit, run_command
 sys.exit(run_command(lambda: print("\\u6771\\u4eac\\n" * int(sys.argv[1])) or 0))
 """
 
@@ -136,10 +136,10 @@ def test_running_out_of_memory_is_a_message_and_a_bug_is_not(capsys):
         (keywords.SuspectsKeywords, [verbs.SuspectsOptions, Config, ReadOptions]),
         (keywords.EvaluateKeywords, [verbs.EvaluateOptions, ReadOptions]),
         (keywords.CompleteKeywords, [verbs.CompleteOptions, ReadOptions]),
-        (keywords.SampleKeywords, [verbs.SampleOptions, ReadOptions]),
+        (keywords.SampleKeywords, [audit.SampleOptions, ReadOptions]),
         (
             keywords.CertifyKeywords,
-            [verbs.AuditOptions, CertifyOptions, JudgeOptions, Config, ReadOptions],
+            [audit.AuditOptions, CertifyOptions, JudgeOptions, Config, ReadOptions],
         ),
         (keywords.AuditorKeywords, [RoundsOptions, JudgeOptions, Config, ReadOptions]),
         (keywords.ExportKeywords, [verbs.ExportOptions]),

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from reed_jax import Draw, InputError, read_triples, sample
-from reed_jax.audit.draws import Pool
+from reed_jax.curate.audit.draws import Pool
 from tests.verbs.world import FACTS, TRIPLES, contents, triples_of, with_labels, write_csv
 
 

@@ -1,0 +1,1 @@
+"""The curator's tools, on top of the core: the judge, the audit and the `reed` command."""

@@ -1,0 +1,241 @@
+"""`reed evaluate`: metrics on labelled triples. Nothing is fitted here."""
+
+from typing import Any, Unpack
+
+import numpy as np
+
+from reed_jax.curate.fitted import Fitted, as_fitted
+from reed_jax.curate.judging.judge import Cases
+from reed_jax.curate.verbs.cases import rows_of
+from reed_jax.curate.verbs.fit import Progress
+from reed_jax.data.merging import Repeats
+from reed_jax.data.sources import read_source, source_name
+from reed_jax.data.triple_sets import ids_for, labelled_rows
+from reed_jax.errors import InputError
+from reed_jax.evaluation.classification import (
+    baseline_verdicts,
+    calibration,
+    classification_metrics,
+)
+from reed_jax.evaluation.ranking import filtered_ranks, ranking_metrics
+from reed_jax.evaluation.reverses import reverses_note, without_reverses
+from reed_jax.io.ownership import PathLike
+from reed_jax.io.triple_table import TRUE, UNLABELLED, TripleTable
+from reed_jax.options.data import ReadOptions
+from reed_jax.options.keywords import EvaluateKeywords
+from reed_jax.options.verbs import EvaluateOptions, share_out
+from reed_jax.records import SPLITS, Labelled, among
+
+_EXAMPLES = 5
+
+
+def evaluate(
+    model: Fitted | PathLike,
+    data: Any = None,
+    *,
+    progress: Progress | None = None,
+    entity_features: Any = None,
+    names: Any = None,
+    **options: Unpack[EvaluateKeywords],
+) -> dict[str, Any]:
+    """Scores the verdicts against labels, as a dictionary ready for JSON.
+
+    Without `data`, or with the data that the model was fit on, this scores the model's test split.
+    Other data is scored whole, or in its test split if it has one; `scored` says which. Thresholds
+    and baselines come from the model's training and validation triples.
+
+    `options` are `ranking` and the fields of `ReadOptions`. `progress` is told how many ranks are
+    found, and how many there are. `entity_features` and `names` are as in `predict`.
+    """
+    asked, reading = share_out(options, EvaluateOptions, ReadOptions)
+    fitted, how = as_fitted(model), ReadOptions(**reading)
+    dataset, table = fitted.dataset, None if data is None else read_source(data, how)
+    if table is not None and not (dataset.test.size and _is_own_data(fitted, table)):
+        about_new = (entity_features, names)
+        cases, labels, about = _other_data(fitted, table, how, source_name(data), *about_new)
+    elif dataset.test.size:
+        cases, labels = Cases(dataset.test.triples, fitted.test_columns), dataset.test.labels
+        about = _own_test_split(fitted)
+    else:
+        raise InputError("The model has no test split. Give it labelled triples to score.")
+    scored, (margins, alone) = Labelled(cases.triples, labels), _scores(fitted, cases)
+    report = about | _metrics(fitted, scored, margins) | _overlap(fitted, scored, margins)
+    report |= without_reverses(margins, scored, dataset) | _new_entities(fitted, scored, margins)
+    report["calibration"] = calibration(margins, labels)
+    report["parts"] = {name: classification_metrics(x, labels) for name, x in alone.items()}
+    report["notes"] = _notes(report)
+    if EvaluateOptions(**asked).ranking:
+        report["ranking"] = ranking_metrics(_ranks(fitted, scored, table, progress))
+        if unranked := int((scored.positives < 0).any(axis=1).sum()):
+            report["notes"].append(f"{unranked:,} true triples with a new entity are not ranked.")
+    return report
+
+
+def _ranks(
+    fitted: Fitted, scored: Labelled, table: TripleTable | None, progress: Progress | None
+) -> np.ndarray:
+    """By ReED alone, which has no vector for a new entity."""
+    known = [fitted.dataset.full.positives]
+    if table is not None:
+        ids = ids_for(table, fitted.dataset)[table.as_facts().labels == TRUE]
+        known.append(ids[(ids >= 0).all(axis=1)])
+    facts = scored.positives[(scored.positives >= 0).all(axis=1)]
+    if len(scored.positives) and not len(facts):
+        raise InputError(
+            "Every true triple has a new entity, which the embeddings cannot rank. Leave out "
+            "--ranking."
+        )
+    return filtered_ranks(fitted.model.scorer, facts, np.concatenate(known), progress)
+
+
+def _scores(fitted: Fitted, cases: Cases) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The scores, and those by each of the judge's sources alone."""
+    judge = fitted.judge
+    if judge is None:
+        return fitted.model.margins(cases.triples), {}
+    known = judge.observe(cases)
+    sources = ["reed", "evidence", *([] if cases.columns is None else ["columns"])]
+    alone = {name: judge.weigh(known, name) for name in sources if name in judge.parts}
+    has_ids = (cases.triples >= 0).all(axis=1)
+    alone["reed"][has_ids] = fitted.model.margins(cases.triples[has_ids])  # as without a judge
+    return judge.weigh(known), alone
+
+
+def _new_entities(fitted: Fitted, scored: Labelled, margins: np.ndarray) -> dict[str, Any]:
+    is_new = ~np.isin(scored.triples[:, ::2], fitted.dataset.train.positives[:, ::2]).all(axis=1)
+    right = ((margins > 0) == scored.labels)[is_new]
+    return {
+        "with_new_entity": len(right),
+        "accuracy_with_new_entity": float(right.mean()) if right.size else None,
+    }
+
+
+def _is_own_data(fitted: Fitted, table: TripleTable) -> bool:
+    """Compares content, so the name, format and row order of a file do not matter.
+
+    Rows that `--conflicts` or `--leaks` may have settled are not compared.
+    """
+    own, ids = fitted.dataset.full, table.ids(fitted.dataset.vocabulary)
+    if not among(own.triples[~fitted.generated], ids).all():
+        return False
+    repeats = Repeats(table.as_facts())
+    rows = repeats.rows[~repeats.conflicts & ~repeats.leaks]
+    rows = rows[repeats.table.labels[rows] != UNLABELLED]
+    true = repeats.table.labels[rows] == TRUE
+    return bool(
+        among(ids[rows[true]], own.positives).all()
+        and among(ids[rows[~true]], own.triples[~own.labels]).all()
+    )
+
+
+def _own_test_split(fitted: Fitted) -> dict[str, Any]:
+    return {
+        "scored": "test split",
+        "description": f"the test split of {fitted.dataset.name}, which the model was not fit on",
+        "generated_negatives": int(fitted.generated[-fitted.dataset.test.size :].sum()),
+        "unlabelled": 0,
+        "unknown": 0,
+        "unknown_names": [],
+    }
+
+
+def _other_data(
+    fitted: Fitted, table: TripleTable, options: ReadOptions, name: str, *about_new: Any
+) -> tuple[Cases, np.ndarray, dict[str, Any]]:
+    """The distinct labelled triples that the model can judge, and what became of the rest."""
+    description, test = f"the labelled triples of {name}", SPLITS.index("test")
+    if table.splits is not None and (table.splits == test).any():
+        table, description = table.take(table.splits == test), f"the test split of {name}"
+    table, blank = labelled_rows(table, options)
+    ids, judged, cases = rows_of(fitted, table, *about_new)
+    known = np.isin(np.arange(len(table)), judged)
+    left_out = np.argwhere((ids < 0) & ~known[:, None])
+    strangers = (table.names(row)[i] for row, i in left_out[:1000])
+    examples = list(dict.fromkeys(strangers))[:_EXAMPLES]
+    if not known.any():
+        raise InputError(
+            f"Every triple of {name} has a name that the model does not know, such as "
+            f"{examples[0]!r}. Check with `reed inspect` how the file is read."
+        )
+    return (
+        cases,
+        table.labels[known] == TRUE,
+        {
+            "scored": "given data",
+            "description": description,
+            "generated_negatives": 0,
+            "unlabelled": blank,
+            "unknown": int((~known).sum()),
+            "unknown_names": examples,
+        },
+    )
+
+
+def _metrics(fitted: Fitted, scored: Labelled, margins: np.ndarray) -> dict[str, Any]:
+    dataset, relations = fitted.dataset, scored.triples[:, 1]
+    baselines = baseline_verdicts(
+        Labelled.join([dataset.train, dataset.valid]), dataset.num_relations
+    )
+
+    def of(rows: np.ndarray) -> dict[str, Any]:
+        labels = scored.labels[rows]
+        return classification_metrics(margins[rows], labels) | {
+            f"{name}_accuracy": float(np.mean(verdicts[relations[rows]] == labels))
+            for name, verdicts in baselines.items()
+        }
+
+    order = np.argsort(relations, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(relations[order])) + 1)
+    names = dataset.vocabulary.relations
+    return of(order) | {"per_relation": {names[relations[rows[0]]]: of(rows) for rows in groups}}
+
+
+def _overlap(fitted: Fitted, scored: Labelled, margins: np.ndarray) -> dict[str, Any]:
+    trained = among(scored.triples, fitted.dataset.train.triples)
+    validated = among(scored.triples, fitted.dataset.valid.triples)
+    right = ((margins > 0) == scored.labels)[~trained & ~validated]
+    return {
+        "in_training": int(trained.sum()),
+        "in_validation": int(validated.sum()),
+        "accuracy_on_new": float(right.mean()) if right.size else None,
+    }
+
+
+def _notes(report: dict[str, Any]) -> list[str]:
+    """What a reader must know before trusting the numbers."""
+    notes = []
+    if report["in_training"] or report["in_validation"]:
+        new = report["accuracy_on_new"]
+        notes.append(
+            f"The model was trained on {report['in_training']:,} of these triples and validated on "
+            f"{report['in_validation']:,}, so the metrics flatter it. "
+            + ("There are no others." if new is None else f"Its accuracy on the rest is {new:.3f}.")
+        )
+    if report["reversed_in_training"]:
+        notes.append(reverses_note(report, report["positives"], "scored"))
+    if report["unknown"]:
+        notes.append(
+            f"Left out {report['unknown']:,} triples with names that the model does not know, such "
+            f"as {', '.join(map(repr, report['unknown_names']))}."
+        )
+    if report["with_new_entity"]:
+        notes.append(
+            f"{report['with_new_entity']:,} triples have an entity that is in no training fact. "
+            f"The accuracy on those is {report['accuracy_with_new_entity']:.3f}."
+        )
+    if report["unlabelled"]:
+        notes.append(f"Left out {report['unlabelled']:,} triples whose label is blank.")
+    if report["generated_negatives"]:
+        notes.append(
+            f"{report['generated_negatives']:,} of the false triples were generated at random. "
+            "Real mistakes are usually harder to spot."
+        )
+    if not report["positives"] or not report["negatives"]:
+        label = "true" if report["positives"] else "false"
+        notes.append(
+            f"Every triple is {label}, so accuracy is only the share that the model calls {label}. "
+            "Balanced accuracy, F1 and AUC need both labels."
+        )
+        if report["positives"]:
+            notes[-1] += " --ranking needs only true triples."
+    return notes
