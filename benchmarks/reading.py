@@ -22,7 +22,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from reed_jax.data import load_dataset, read_triples
+from reed_jax import load_dataset, read_triples
 
 
 def write_graph(path: Path, triples: int, quoted: bool) -> None:

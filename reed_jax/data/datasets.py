@@ -11,7 +11,7 @@ from reed_jax.data.sources import parse_options, read_source, source_name
 from reed_jax.data.splits import canonical, generator, split_pool, with_parts
 from reed_jax.data.triple_sets import labelled_rows
 from reed_jax.errors import InputError
-from reed_jax.io.entity_features import read_entity_features
+from reed_jax.io.entity_tables import read_entity_features
 from reed_jax.io.triple_table import TRUE, TripleTable
 from reed_jax.options.data import ReadOptions, SplitOptions
 from reed_jax.options.keywords import DataKeywords

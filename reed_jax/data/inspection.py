@@ -7,7 +7,7 @@ import numpy as np
 from reed_jax.data.merging import Repeats
 from reed_jax.data.reverses import reversed_in
 from reed_jax.data.sources import parse_options, read_source, source_name
-from reed_jax.io.entity_features import read_entity_features
+from reed_jax.io.entity_tables import read_entity_features
 from reed_jax.io.triple_table import FALSE, TRUE, UNLABELLED, TripleTable
 from reed_jax.options.keywords import DataKeywords
 from reed_jax.records import SPLITS

@@ -9,10 +9,8 @@ from typing import Any, Unpack
 
 from reed_jax.data.known_datasets import KNOWN_NAMES, locate
 from reed_jax.errors import InputError
-from reed_jax.io.archives import is_archive, read_archive
 from reed_jax.io.doubts import doubts
-from reed_jax.io.folder_files import data_files
-from reed_jax.io.folders import read_folder
+from reed_jax.io.folders import data_files, is_archive, read_archive, read_folder
 from reed_jax.io.formats import read_file, read_memory
 from reed_jax.io.ownership import paths_among
 from reed_jax.io.triple_table import TripleTable, table_of

@@ -9,8 +9,7 @@ import pandas as pd
 from reed_jax.data.merging import distinct
 from reed_jax.data.sources import read_source
 from reed_jax.errors import InputError
-from reed_jax.io.rdf import NUMBERED_BLANK, with_own_blanks
-from reed_jax.io.triple_table import ROLES, UNLABELLED, TripleTable
+from reed_jax.io.triple_table import NUMBERED_BLANK, ROLES, UNLABELLED, TripleTable, with_own_blanks
 from reed_jax.options.data import IgnoringLabels, ReadOptions
 from reed_jax.records import Dataset, Labelled, Vocabulary, among
 

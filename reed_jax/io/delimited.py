@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reed_jax.errors import InputError
-from reed_jax.io import limits
 from reed_jax.io.cells import BATCH, ROW, Cells, cells_of
 from reed_jax.io.headers import names_a_triple
+from reed_jax.io.text import MAX_LINE
 from reed_jax.io.triple_table import TEXT, Reading
 from reed_jax.options.data import ReadOptions
 
@@ -146,7 +146,7 @@ def _quoted_rows(
         lines = (closing.sub(r"\1", text) for text in lines)
     skip = padded or delimiter == " "
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=skip, strict=True)
-    usual_limit = csv.field_size_limit(limits.MAX_LINE)
+    usual_limit = csv.field_size_limit(MAX_LINE)
     line = 1
     try:
         for cells in reader:

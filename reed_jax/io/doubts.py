@@ -5,8 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reed_jax.io.labels import Labels
-from reed_jax.io.rdf import SYNTAXES
-from reed_jax.io.triple_table import FALSE, ROLES, TEXT, TRUE, TripleTable
+from reed_jax.io.triple_table import FALSE, RDF_FORMATS, ROLES, TEXT, TRUE, TripleTable
 
 _SAMPLE_ROWS = 1000
 # Applied in turn, after case and Unicode forms are folded.
@@ -21,7 +20,7 @@ _FOLDS = (
 def doubts(table: TripleTable) -> list[str]:
     notes = [_spaces(table), _brackets(table), *map(_lookalikes, table.vocabulary)]
     first = table.readings[0]
-    if first.rows and first.how["header_line"] is None and first.format not in SYNTAXES:
+    if first.rows and first.how["header_line"] is None and first.format not in RDF_FORMATS:
         rows = [table.names(row) for row in range(min(len(table), _SAMPLE_ROWS))]
         heads, relations, tails = ({row[column] for row in rows} for column in range(3))
         if len(table) >= 20 and (order := _other_order(heads, relations, tails)):
@@ -43,7 +42,7 @@ def _spaces(table: TripleTable) -> str | None:
 def _brackets(table: TripleTable) -> str | None:
     iris = (n for n in table.vocabulary.entities[:_SAMPLE_ROWS] if n.startswith("<") and ":" in n)
     iri = next((name for name in iris if name.endswith(">")), None)
-    if iri is None or table.readings[0].format in SYNTAXES:
+    if iri is None or table.readings[0].format in RDF_FORMATS:
         return None
     return (
         f"Kept the brackets of {iri!r}, so it matches no name from RDF; --rdf-terms removes them."

@@ -10,15 +10,13 @@ import numpy as np
 import pandas as pd
 
 from reed_jax.errors import InputError
-from reed_jax.io import rdf
-from reed_jax.io.cells import Cells, cells_of
+from reed_jax.io.cells import Cells, cells_of, frame_cells, has_names, parquet_cells, row_cells
 from reed_jax.io.delimited import read_delimited
-from reed_jax.io.frames import frame_cells, has_names, parquet_cells, row_cells
 from reed_jax.io.headers import is_spelt_out, names_a_triple
-from reed_jax.io.json_lines import json_cells
+from reed_jax.io.json_files import json_cells
 from reed_jax.io.parsing import read_cells
 from reed_jax.io.text import read_lines
-from reed_jax.io.triple_table import Reading, TripleTable
+from reed_jax.io.triple_table import RDF_FORMATS, Reading, TripleTable
 from reed_jax.options.data import ReadOptions
 
 _BY_MAGIC = {b"PK\x03\x04": "xlsx", b"PAR1": "parquet"}
@@ -73,16 +71,18 @@ def open_cells(
         return workbook_cells(path, reading, options), reading, options
     lines = read_lines(path, reading, options.encoding, options.skip_lines)
     start = "".join(lines[options.skip_lines : options.skip_lines + _START_LINES])
-    if reading.format in rdf.SYNTAXES:
+    if reading.format in RDF_FORMATS:
+        from reed_jax.io.rdf import rdf_rows
+
         columns = "head,relation,tail" + (",graph" if reading.format == "n-quads" else "")
         fixed = ReadOptions(header=False, columns=columns)
-        return cells_of(rdf.rdf_rows(lines, reading)), reading, fixed
+        return cells_of(rdf_rows(lines, reading)), reading, fixed
     if reading.format == "jsonl" or (_JSON_START.match(start) and not options.delimiter):
         reading.format = "jsonl"
         cells = json_cells(lines, reading)
         return cells, reading, options.replace(header=bool(cells.row(0).cells) or options.header)
     if _RDF_START.match(start) and not (options.columns or options.delimiter):
-        raise InputError(f"{path} looks like RDF. {rdf.SUFFIX_ADVICE}")
+        raise InputError(f"{path} looks like RDF. Give it the suffix .nt, .nq or .ttl.")
     if _SPARQL_HEADER.match(start) and options.header is None:
         options = options.replace(header=True)
     has_terms = _SPARQL_HEADER.match(start) if options.rdf_terms is None else options.rdf_terms

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from reed_jax.errors import InputError
 from reed_jax.io.cells import Row
-from reed_jax.io.column_option import Wanted
-from reed_jax.io.headers import is_spelt_out, names_a_triple, roles_in
+from reed_jax.io.headers import Wanted, is_spelt_out, names_a_triple, roles_in
 from reed_jax.io.labels import Labels
 from reed_jax.io.triple_table import ROLES, Reading
 

@@ -1,13 +1,16 @@
-"""Folders whose triples are ids, and the files that give each id its name."""
+"""Folders whose triples are ids, and the files that give each id its name and its features."""
 
 import dataclasses
+import pickletools
 import re
+import zipfile
+import zlib
 from pathlib import Path
 
 import numpy as np
 
 from reed_jax.errors import InputError
-from reed_jax.io.text import read_lines
+from reed_jax.io.text import check_unpacked, read_lines
 from reed_jax.io.triple_table import ROLES, Reading, TripleTable
 from reed_jax.options.data import ReadOptions
 from reed_jax.records import Vocabulary
@@ -15,6 +18,8 @@ from reed_jax.records import Vocabulary
 NAME_THEN_ID = ("entity2id.txt", "relation2id.txt")
 LIBKGE = ("entity_ids.del", "relation_ids.del")  # id, then name
 NUMBER = re.compile(r"-?[0-9]{1,18}")
+_STORAGES = {"torch HalfStorage": "<f2", "torch FloatStorage": "<f4", "torch DoubleStorage": "<f8"}
+_INTEGERS = ("BININT", "BININT1", "BININT2", "LONG1")
 
 
 def check_count(path: Path, stated: int, found: int) -> None:
@@ -70,3 +75,40 @@ def as_ids(table: TripleTable, vocabulary: Vocabulary, files: tuple[str, str]) -
             " give the order of the columns with --columns."
         )
     return dataclasses.replace(table, vocabulary=vocabulary, triples=ids.astype(np.int32))
+
+
+def _read_tensor(path: Path) -> np.ndarray:
+    """`torch.save` writes a zip of raw storage and a pickle, which is disassembled, never run.
+
+    The integers of one matrix's pickle are: storage size, offset, two sizes and two strides.
+    """
+    with zipfile.ZipFile(path) as archive:
+        check_unpacked(path, sum(e.file_size for e in archive.infolist()), path.stat().st_size)
+        (pickled,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
+        (stored,) = (name for name in archive.namelist() if name.split("/")[-2:-1] == ["data"])
+        steps = [(code.name, value) for code, value, _ in pickletools.genops(archive.read(pickled))]
+        (dtype,) = (np.dtype(_STORAGES[value]) for _, value in steps if value in _STORAGES)
+        storage = archive.read(stored)
+    numbers = [value for code, value in steps if code in _INTEGERS and isinstance(value, int)]
+    _, offset, rows, width, *strides = numbers
+    if rows * width * dtype.itemsize > len(storage):
+        raise ValueError("the matrix is larger than its storage")
+    in_bytes = [stride * dtype.itemsize for stride in strides]
+    return np.ndarray((rows, width), dtype, storage, offset * dtype.itemsize, in_bytes)
+
+
+def read_features(path: Path, rows: int, meaning: str) -> np.ndarray:
+    """float32 [rows, width]. `meaning` says what the rows stand for."""
+    try:
+        matrix = _read_tensor(path) if path.suffix == ".pt" else np.load(path, mmap_mode="r")
+        matrix = np.array(matrix, np.float32, order="C")
+    except (ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"{path} is not one matrix of numbers. Save the matrix with numpy.save."
+        ) from error
+    if matrix.ndim != 2 or len(matrix) != rows or not matrix.size:
+        raise InputError(f"{path} has shape {matrix.shape}, but needs {rows} rows: {meaning}.")
+    bad = np.flatnonzero(~np.isfinite(matrix).all(axis=1))
+    if bad.size:
+        raise InputError(f"{path} has a value that is not finite for id {bad[0]}. Replace it.")
+    return matrix

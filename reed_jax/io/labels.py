@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from reed_jax.errors import InputError
 from reed_jax.io.cells import Row
-from reed_jax.io.column_option import parse_columns
+from reed_jax.io.headers import parse_columns
 from reed_jax.io.triple_table import FALSE, SPLIT_WORDS, TRUE, UNLABELLED, encode
 
 _STANDARD = {

@@ -8,17 +8,25 @@ import pyarrow.compute as pc
 
 from reed_jax.errors import InputError
 from reed_jax.io.cells import FORMULA, Cells, Row, is_blank
-from reed_jax.io.columns import Layout, LayoutFinder
-from reed_jax.io.entity_types import settle_types
+from reed_jax.io.headers import parse_columns, plain, word_of
 from reed_jax.io.labels import Labels
-from reed_jax.io.rdf import term_name
-from reed_jax.io.rivals import check_rivals
-from reed_jax.io.triple_table import FALSE, ROLES, TRUE, UNLABELLED, Reading, TripleTable, encode
+from reed_jax.io.roles import Layout, LayoutFinder, Rival
+from reed_jax.io.triple_table import (
+    FALSE,
+    ROLES,
+    TEXT,
+    TRUE,
+    UNLABELLED,
+    Reading,
+    TripleTable,
+    encode,
+)
 from reed_jax.options.data import ReadOptions
 from reed_jax.records import Vocabulary
 
 _SAMPLE_ROWS = 500
 _OF_NO_ROWS = Layout(dict.fromkeys(ROLES, 0), {}, [], 0, 0, [])
+_ID_SPACE = re.compile(r":(?:START|END)_ID\((.+)\)", re.IGNORECASE)
 
 
 def read_cells(cells: Cells, reading: Reading, options: ReadOptions) -> TripleTable:
@@ -35,7 +43,11 @@ def read_cells(cells: Cells, reading: Reading, options: ReadOptions) -> TripleTa
     # SPARQL names its columns ?like ?this, and fills them with RDF terms.
     is_sparql = all(str(reading.how.get("columns", {}).get(r)).startswith("?") for r in ROLES)
     has_terms = is_sparql if options.rdf_terms is None else options.rdf_terms
-    return table.renamed(term_name) if has_terms else table
+    if not has_terms:
+        return table
+    from reed_jax.io.rdf import term_name
+
+    return table.renamed(term_name)
 
 
 def _data_rows(cells: Cells, keep: np.ndarray, layout: Layout, reading: Reading) -> np.ndarray:
@@ -121,3 +133,105 @@ def _table(
         splits=words.read_splits(text(columns["split"]), place) if "split" in columns else None,
         extras={name: found for name, found in extras.items() if name not in margins},
     )
+
+
+def check_rivals(
+    table: TripleTable, rivals: list[Rival], header: list[str], options: ReadOptions
+) -> None:
+    # In what reed_jax writes, the first three columns are the triple, and the rest rode along.
+    is_ours = tuple(header[:3]) == ROLES
+    for group in _groups(rivals):
+        role, advice = group[0].role, parse_columns(options.columns).advice
+        rows = _disputed(table, group, options)
+        if not rows.size:
+            continue
+        reading = table.readings[0]
+        keep, switch = advice(*(r.keep for r in group)), advice(*(r.switch for r in group))
+        dispute = (
+            f"{reading.how['columns'][role]!r} and {group[0].name!r} could each be the {role},"
+            " and they disagree"
+        )
+        if role in ROLES and is_ours:
+            reading.notes.append(f"{dispute}. Read the first; {switch} reads the second.")
+        else:
+            raise InputError(f"{table.where(rows[0])}: {dispute}. Give {keep} or {switch}.")
+
+
+def _groups(rivals: list[Rival]) -> list[list[Rival]]:
+    """Heads and tails are one kind of name, so a rival for each is judged together."""
+    heads, tails = ([r for r in rivals if r.role == role] for role in ("head", "tail"))
+    if len(heads) != len(tails):
+        return [[rival] for rival in rivals]
+    ends = [list(pair) for pair in zip(heads, tails, strict=True)]
+    return ends + [[rival] for rival in rivals if rival not in heads + tails]
+
+
+def _disputed(table: TripleTable, group: list[Rival], options: ReadOptions) -> np.ndarray:
+    """The rows that would be labelled otherwise, or whose names would merge or part."""
+    values, theirs = encode([chunk for r in group for chunk in table.extras[r.name].chunks])
+    if group[0].role == "label":
+        meanings = map(Labels(options.label_words).meaning, values)
+        labels = np.array([UNLABELLED if m is None else m for m in meanings], np.int8)[theirs]
+        return np.flatnonzero((labels != UNLABELLED) & (labels != table.labels))
+    if group[0].role not in ROLES or values == ("",):
+        return np.zeros(0, int)
+    ours = np.concatenate([table.triples[:, ROLES.index(r.role)] for r in group])
+    differs = _first_alike(ours) != _first_alike(theirs)
+    return np.flatnonzero(differs.reshape(len(group), -1).any(axis=0))
+
+
+def _first_alike(ids: np.ndarray) -> np.ndarray:
+    _, first, places = np.unique(ids, return_index=True, return_inverse=True)
+    return first[places]
+
+
+def _types(table: TripleTable, role: str) -> tuple[pa.ChunkedArray, str | None] | None:
+    """The type of each row's head or tail, and the column that holds it, if one does."""
+    title = str(table.readings[0].how.get("columns", {}).get(role))
+    if space := _ID_SPACE.search(title):
+        return pa.chunked_array([pa.repeat(pa.scalar(space[1], TEXT), len(table))]), None
+    word = word_of(title)
+    for name, cells in table.extras.items():
+        if plain(name) in (f"{role}type", f"{word.stem if word else role}type"):
+            return cells, name
+    return None
+
+
+def settle_types(table: TripleTable, typed_names: bool) -> TripleTable:
+    """Puts each entity's type before its name if asked to, and else notes ids that types share."""
+    reading = table.readings[0]
+    heads, tails = _types(table, "head"), _types(table, "tail")
+    if heads is None or tails is None:
+        if typed_names and len(table):
+            raise InputError(
+                f"{reading.source}: --typed-names needs the columns head_type and tail_type, or"
+                " Neo4j's id spaces. Add them, or leave the option out."
+            )
+        return table
+    names = table.vocabulary.entities
+    if typed_names:
+        ends = [
+            pc.binary_join_element_wise(
+                types, pa.array(names, TEXT).take(ids), pa.scalar(":", TEXT)
+            )
+            for (types, _), ids in zip((heads, tails), table.triples.T[::2], strict=True)
+        ]
+        for role, (_, column) in (("head type", heads), ("tail type", tails)):
+            if column is not None:
+                del table.extras[column]
+                reading.how["ignored_columns"].remove(column)
+                reading.how["columns"][role] = column
+        return table.with_entities(*encode(ends[0].chunks + ends[1].chunks))
+    kinds, kind_ids = encode(heads[0].chunks + tails[0].chunks)
+    ids = table.triples.T[::2].ravel().astype(np.int64)
+    kinds_of_id = np.bincount(np.unique(ids * len(kinds) + kind_ids) // max(len(kinds), 1))
+    # A word with two types is usually one thing, but a number is not.
+    shared = [
+        names[i] for i in np.flatnonzero(kinds_of_id > 1) if names[i].isdecimal() or not heads[1]
+    ]
+    if shared:
+        reading.notes.append(
+            f"{len(shared):,} ids, such as {shared[0]!r}, have more than one type, and each was"
+            " read as one entity. --typed-names keeps them apart; give it for every file alike."
+        )
+    return table

@@ -3,9 +3,8 @@
 import re
 
 from reed_jax.errors import InputError
-from reed_jax.io.column_option import Places, Wanted
 from reed_jax.io.header_row import Top, is_index
-from reed_jax.io.headers import names_a_triple
+from reed_jax.io.headers import Places, Wanted, names_a_triple
 from reed_jax.io.labels import Labels
 from reed_jax.io.triple_table import ROLES, TRUE, Reading
 

@@ -4,16 +4,23 @@ An IRI is named without its angle brackets. A literal keeps its quotes, language
 were written, so that it never merges with an IRI or another literal.
 """
 
+import contextlib
+import functools
+import logging
 import re
 import urllib.parse
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyoxigraph as ox
 
 from reed_jax.errors import InputError
-from reed_jax.io.triple_table import Reading, TripleTable
+from reed_jax.io.cells import cell_text
+from reed_jax.io.triple_table import ROLES, Reading
 
+_LOG = logging.getLogger("reed_jax")
 SYNTAXES = {
     "n-triples": ox.RdfFormat.N_TRIPLES,
     "n-quads": ox.RdfFormat.N_QUADS,
@@ -22,12 +29,12 @@ SYNTAXES = {
 SUFFIX_ADVICE = "N-Triples needs the suffix .nt, N-Quads .nq and Turtle .ttl."
 # Before a name that is not an IRI, when one is written. Reading takes it off again.
 OWN_BASE = "urn:x-reed:"
-NUMBERED_BLANK = re.compile(r"_:b[0-9]+")
 _STRING = "http://www.w3.org/2001/XMLSchema#string"
 # The parser would turn @en-GB into @en-gb and drop ^^xsd:string, so both pass it in disguise.
 _CAPITAL_TAG = re.compile(r"""@(?<=["']@)([a-z-]*[A-Z][A-Za-z0-9-]*)""")
 _STRING_TYPE = re.compile(r"""\^\^(?<=["']\^\^)\S{0,60}?[#:]string\b""")
 _DISGUISED_TAG = re.compile(r"@x-spelt-([0-9a-f]+)")
+_LITERAL = re.compile(r'"(.*)"(?:@([A-Za-z0-9-]+)|\^\^<([^<>"]*)>)?', re.DOTALL)
 
 
 def _parse(text: str, syntax: str) -> Iterator[ox.Quad]:
@@ -65,13 +72,6 @@ def term_name(cell: str) -> str:
     return cell if isinstance(quad.object, ox.BlankNode) else _name(quad.object)
 
 
-def with_own_blanks(table: TripleTable, scope: str) -> TripleTable:
-    """Every Turtle file numbers its blank nodes from 1, so two files must be kept apart."""
-    if table.readings[0].format != "turtle":
-        return table
-    return table.renamed(lambda n: f"{n}-{scope}" if NUMBERED_BLANK.fullmatch(n) else n)
-
-
 def rdf_rows(lines: list[str], reading: Reading) -> Iterator[tuple[int, list[str]]]:
     """A graph's name follows its triple.
 
@@ -95,3 +95,50 @@ def rdf_rows(lines: list[str], reading: Reading) -> Iterator[tuple[int, list[str
             f"{reading.source}, line {error.lineno}: not valid {SYNTAXES[reading.format]}:"
             f" {error.msg.partition(': ')[2]}. Correct it. {SUFFIX_ADVICE}"
         ) from error
+
+
+def check_iri_start(base: str) -> None:
+    try:
+        ox.NamedNode(f"{base}name%20")
+    except ValueError as error:
+        raise InputError(
+            f"--base {base!r} does not start an IRI. Give one like https://example.org/graph/."
+        ) from error
+
+
+def _term(name: str, role: str) -> Any:
+    """The RDF term that a name spells, if it spells one that may have this role."""
+    with contextlib.suppress(ValueError):
+        if role == "tail" and (literal := _LITERAL.fullmatch(name)):
+            kind = literal[3] and ox.NamedNode(literal[3])
+            return ox.Literal(literal[1], language=literal[2], datatype=kind or None)
+        if role != "relation" and name.startswith("_:"):
+            return ox.BlankNode(name[2:])
+        if not name.startswith(OWN_BASE):
+            return ox.NamedNode(name)
+    return None
+
+
+def write_rdf(frame: pd.DataFrame, path: Path, base: str | None) -> None:
+    plain_names = []
+
+    @functools.cache
+    def term(name: str, role: str) -> Any:
+        if (spelt := _term(name, role)) is not None:
+            return spelt
+        plain_names.append(name)
+        return ox.NamedNode((base or OWN_BASE) + urllib.parse.quote(name, safe=""))
+
+    rows = frame[list(ROLES)].drop_duplicates()
+    names = (map(cell_text, row) for row in rows.itertuples(index=False))
+    with path.open("wb") as file:
+        triples = (ox.Triple(*map(term, row, ROLES)) for row in names)
+        ox.serialize(triples, file, ox.RdfFormat.from_extension(path.suffix[1:]))
+    if rows[["head", "tail"]].map(lambda name: str(name).startswith("_:")).any(axis=None):
+        _LOG.warning("A store makes new blank nodes of names like _:b1, even if it has that label.")
+    if plain_names and base is None:
+        _LOG.warning(
+            "Names such as %r are not IRIs, so they are written after %s. --base sets your own.",
+            plain_names[0],
+            OWN_BASE,
+        )

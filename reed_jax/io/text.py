@@ -1,4 +1,4 @@
-"""Turns a file into lines of text, within the limits."""
+"""Turns a file into text, within limits that stop a wrong or hostile one filling the memory."""
 
 import io
 import json
@@ -7,10 +7,23 @@ from pathlib import Path
 from xopen import xopen
 
 from reed_jax.errors import InputError
-from reed_jax.io import limits
 from reed_jax.io.triple_table import Reading
 
+MAX_LINE = 1_000_000  # characters
+MAX_UNPACKED = 16 * 2**30  # bytes
+# Triples pack about 5 to 30 times. Small files may pack better, so they get an allowance.
+MAX_RATIO = 200
+ALLOWANCE = 256 * 2**20
 _PACKERS = {b"\x1f\x8b": "gzip", b"BZ": "bzip2", b"\xfd7": "xz"}
+
+
+def check_unpacked(source: object, unpacked: int, packed: int) -> None:
+    limit = min(MAX_UNPACKED, max(ALLOWANCE, MAX_RATIO * packed))
+    if unpacked > limit:
+        raise InputError(
+            f"{source} unpacks to more than {limit / 2**20:,.0f} MiB, the limit for a file of its"
+            " size. If it really holds triples, unpack it or divide it first."
+        )
 
 
 def read_lines(path: Path, reading: Reading, encoding: str | None, skip: int = 0) -> list[str]:
@@ -32,7 +45,7 @@ def read_lines(path: Path, reading: Reading, encoding: str | None, skip: int = 0
     lines[:skip] = ["\n"] * len(lines[:skip])
     if not content.isascii():  # files joined with `cat` have byte-order marks in the middle too
         lines = [line.removeprefix("\ufeff") for line in lines]
-    if b"\0" in content or max(map(len, lines), default=0) > limits.MAX_LINE:
+    if b"\0" in content or max(map(len, lines), default=0) > MAX_LINE:
         _check(lines, reading)
     return lines
 
@@ -44,7 +57,7 @@ def _unpacked(path: Path, reading: Reading) -> bytes:
             if file is source:
                 return packed
             while content.write(file.read(2**20)):
-                limits.check_unpacked(path, content.tell(), len(packed))
+                check_unpacked(path, content.tell(), len(packed))
     except (InputError, MemoryError):
         raise
     except Exception as error:  # each kind of compression has its own
@@ -66,9 +79,9 @@ def _encoding(content: bytes) -> str:
 
 def _check(lines: list[str], reading: Reading) -> None:
     for number, line in enumerate(lines, 1):
-        if len(line.rstrip("\r\n")) > limits.MAX_LINE:
+        if len(line.rstrip("\r\n")) > MAX_LINE:
             raise InputError(
-                f"{reading.at(number)} is longer than the limit of {limits.MAX_LINE:,} characters."
+                f"{reading.at(number)} is longer than the limit of {MAX_LINE:,} characters."
                 " Put each triple on its own line."
             )
         if "\0" in line and reading.format == "text":  # RDF allows one in a literal

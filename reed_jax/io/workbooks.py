@@ -19,7 +19,7 @@ from openpyxl.utils import get_column_letter
 from reed_jax.errors import InputError
 from reed_jax.io.cells import Cells, cell_text, cells_of
 from reed_jax.io.headers import names_a_triple
-from reed_jax.io.limits import check_unpacked
+from reed_jax.io.text import check_unpacked
 from reed_jax.io.triple_table import Reading
 from reed_jax.options.data import ReadOptions
 from reed_jax.options.declare import suggestion

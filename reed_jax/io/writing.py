@@ -2,22 +2,28 @@
 
 import csv
 import json
+import logging
 import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from reed_jax.errors import InputError
 from reed_jax.io.atomic import check_folder, staged_folder
-from reed_jax.io.cells import FORMULA
+from reed_jax.io.cells import FORMULA, cell_text
+from reed_jax.io.headers import roles_in
+from reed_jax.io.labels import Labels, negates
 from reed_jax.io.ownership import PathLike, as_path
-from reed_jax.io.rdf_writing import RDF_SUFFIXES, check_base, write_rdf
-from reed_jax.io.triple_table import ROLES, TripleTable
+from reed_jax.io.triple_table import ROLES, TEXT, TRUE, TripleTable
 
+_LOG = logging.getLogger("reed_jax")
+RDF_SUFFIXES = (".nt", ".ttl")
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".ndjson")
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL = 1_048_576, 16_384, 32_767
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?")
@@ -57,6 +63,27 @@ def _write_json_lines(frame: pd.DataFrame, path: Path) -> None:
             file.write(json.dumps(record, ensure_ascii=False, default=str) + "\n")
 
 
+def _true_rows(frame: pd.DataFrame) -> np.ndarray:
+    """RDF can only assert, so a row that is false, negated or undecided must stay out."""
+    if not set(ROLES) <= set(frame.columns):
+        raise InputError("RDF needs the columns head, relation and tail. Write .csv instead.")
+    judges = [name for name in ("accepted", "verdict", "label") if name in frame]
+    # A column that rode along is text, so it never outranks a result.
+    judge = min(judges, key=lambda name: not pd.api.types.is_bool_dtype(frame[name]), default=None)
+    true = np.ones(len(frame), bool)
+    if judge:
+        cells = pa.chunked_array([list(map(cell_text, frame[judge]))], TEXT)
+        true = Labels(None).read(cells, lambda row: f"Column {judge!r}, row {row + 1}") == TRUE
+    if judge == "verdict" and "known" in frame:
+        true &= np.array([cell_text(label) != "false" for label in frame["known"]], bool)
+    negated = roles_in([str(name).removeprefix("input_") for name in frame]).get("negated")
+    if negated is not None and judge != "accepted":  # a certified set must stay whole
+        true &= np.array([not negates(cell_text(cell)) for cell in frame.iloc[:, negated]], bool)
+    if not true.all():
+        _LOG.info("RDF holds only true triples. Other rows left out: %s.", f"{(~true).sum():,}")
+    return true
+
+
 def write_draft(frame: pd.DataFrame, path: Path, base: str | None = None) -> None:
     """Writes in the format of the suffix, and not atomically: for a folder that is being staged."""
     suffix = path.suffix.lower()
@@ -75,7 +102,9 @@ def write_draft(frame: pd.DataFrame, path: Path, base: str | None = None) -> Non
     elif suffix == ".parquet":
         frame.to_parquet(path, index=False)
     elif suffix in RDF_SUFFIXES:
-        write_rdf(frame, path, base)
+        from reed_jax.io.rdf import write_rdf
+
+        write_rdf(frame[_true_rows(frame)], path, base)
     else:
         _write_json_lines(frame, path)
 
@@ -102,6 +131,13 @@ def _check_room(path: Path, rows: int, columns: int, longest: int) -> None:
                 f"A worksheet holds {limit:,} {unit}, but {path.name} needs {size:,}. Write .csv"
                 " or .parquet instead."
             )
+
+
+def check_base(base: str | None) -> None:
+    if base is not None:
+        from reed_jax.io.rdf import check_iri_start
+
+        check_iri_start(base)
 
 
 def check_target(

@@ -14,8 +14,7 @@ import safetensors
 import safetensors.numpy
 
 from reed_jax.errors import InputError
-from reed_jax.io.atomic import staged_folder
-from reed_jax.io.locks import file_lock
+from reed_jax.io.atomic import file_lock, staged_folder
 from reed_jax.io.ownership import is_ours
 from reed_jax.options.config import Config
 from reed_jax.options.declare import flag

@@ -11,7 +11,7 @@ import pytest
 
 from reed_jax import InputError
 from reed_jax.curate.audit import ledger as ledgers
-from reed_jax.io.locks import file_lock
+from reed_jax.io.atomic import file_lock
 from tests.audit.curator import LEDGER, OUT, POOL, by_confidence, contents, fill, finish, step
 
 pytestmark = pytest.mark.usefixtures("no_chart")

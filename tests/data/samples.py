@@ -3,7 +3,7 @@
 import csv
 import io
 
-from reed_jax.data import read_triples
+from reed_jax import read_triples
 
 ROWS = [
     ("NA", "borders", "null", True),

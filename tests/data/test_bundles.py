@@ -5,7 +5,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from reed_jax.data import read_triples
+from reed_jax import read_triples
 from reed_jax.errors import InputError
 
 A, B, C = ("a", "007", "b"), ("b", "r", "c"), ("c", "r", "a")

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reed_jax import ReadOptions, inspect, load_dataset, read_triples
 from reed_jax.curate.cli.parser import build_parser
-from reed_jax.data import ReadOptions, inspect, load_dataset, read_triples
 from reed_jax.data.triple_sets import labelled_rows
 from reed_jax.errors import InputError
 from reed_jax.options import given as options_in

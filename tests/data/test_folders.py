@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from reed_jax.data import inspect, load_dataset, read_triples, resplit
+from reed_jax import inspect, load_dataset, read_triples, resplit
 from reed_jax.errors import InputError
 from tests.data.samples import named, write
 

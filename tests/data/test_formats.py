@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from reed_jax.data import Vocabulary, read_triples
+from reed_jax import Vocabulary, read_triples
 from reed_jax.errors import InputError
 from tests.data.samples import FACTS, HEADER, ROWS, rows_of, write
 

@@ -13,7 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from reed_jax.data import distinct, inspect, load_dataset, read_triples, resplit, sample_negatives
+from reed_jax import inspect, load_dataset, read_triples, resplit
+from reed_jax.data.merging import distinct
+from reed_jax.data.negatives import sample_negatives
 from reed_jax.errors import InputError
 from tests.data.samples import HEADER, named, rows_of, text, write
 

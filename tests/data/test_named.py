@@ -7,14 +7,8 @@ import threading
 
 import pytest
 
-from reed_jax.data import (
-    KNOWN_NAMES,
-    known_datasets,
-    known_name,
-    load_dataset,
-    read_triples,
-    write_table,
-)
+from reed_jax import KNOWN_NAMES, known_name, load_dataset, read_triples, write_table
+from reed_jax.data import known_datasets
 from reed_jax.errors import InputError
 from tests.data.test_folders import AUTHORS, folder_of
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reed_jax.data import read_triples, write_table
+from reed_jax import read_triples, write_table
 from reed_jax.errors import InputError
 from tests.data.samples import HEADER, rows_of, write
 from tests.data.test_writing import NAMES

@@ -7,9 +7,10 @@ import lzma
 
 import pytest
 
-from reed_jax.data import load_dataset, read_triples
+from reed_jax import load_dataset, read_triples
 from reed_jax.errors import InputError
-from reed_jax.io import cells, delimited, limits
+from reed_jax.io import cells, delimited
+from reed_jax.io.text import MAX_LINE
 from tests.data.samples import FACTS, HEADER, ROWS, rows_of, spelt, text, write
 
 TABLE = [HEADER, *spelt()]
@@ -203,14 +204,14 @@ def test_lines_are_right_across_batches(tmp_path, monkeypatch, quoting, end):
 
 
 def test_line_limit(tmp_path):
-    longest = '"a",r,' + "b" * (limits.MAX_LINE - 6)
+    longest = '"a",r,' + "b" * (MAX_LINE - 6)
     assert len(read_triples(write(tmp_path, f"a,r,b\n{longest}\n"))) == 2
     with pytest.raises(InputError, match=r"line 2 is longer than the limit"):
         read_triples(write(tmp_path, f"a,r,b\n{longest}b\n"))
 
 
 def test_unpacked_size_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "ALLOWANCE", 2**20)
+    monkeypatch.setattr("reed_jax.io.text.ALLOWANCE", 2**20)
     with pytest.raises(InputError, match="unpacks to more than"):
         read_triples(write(tmp_path, gzip.compress(b"a,r,b\n" * 10**6)))
 

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reed_jax.data import write_table
+from reed_jax import write_table
 from reed_jax.errors import InputError
 from tests.data.samples import HEADER, ROWS, rows_of
 

@@ -8,7 +8,7 @@ import pytest
 import reed_jax
 from reed_jax import InputError
 from reed_jax.data.triple_sets import name_rows
-from reed_jax.io.names import read_names
+from reed_jax.io.entity_tables import read_names
 from tests.judging.town import QUICK, other_land, town_facts, town_rows
 from tests.verbs.world import triples_of, write_csv
 

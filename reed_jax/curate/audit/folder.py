@@ -11,8 +11,7 @@ from reed_jax.curate.audit.page import render
 from reed_jax.curate.audit.sheets import find_sheets
 from reed_jax.curate.audit.status import AuditStatus
 from reed_jax.errors import InputError
-from reed_jax.io.atomic import check_folder, staged_folder
-from reed_jax.io.locks import file_lock
+from reed_jax.io.atomic import check_folder, file_lock, staged_folder
 from reed_jax.io.ownership import PathLike, as_path
 from reed_jax.io.versioned import header, json_bytes
 from reed_jax.io.writing import write_draft

@@ -14,10 +14,9 @@ from reed_jax.curate.fitted import Fitted
 from reed_jax.errors import InputError
 from reed_jax.io.atomic import staged_folder
 from reed_jax.io.ownership import PathLike, as_path
-from reed_jax.io.rdf_writing import RDF_SUFFIXES, check_base
 from reed_jax.io.triple_table import ROLES
 from reed_jax.io.versioned import header, json_bytes, read_versioned
-from reed_jax.io.writing import write_draft
+from reed_jax.io.writing import RDF_SUFFIXES, check_base, write_draft
 from reed_jax.options.audit import AuditOptions
 from reed_jax.saving.exports import retire_export
 from reed_jax.saving.models import MODEL_FILES, save_model

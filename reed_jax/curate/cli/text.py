@@ -9,7 +9,7 @@ from typing import Any
 import tqdm
 
 from reed_jax.evaluation.reverses import reverses_note
-from reed_jax.io.rdf_writing import RDF_SUFFIXES
+from reed_jax.io.writing import RDF_SUFFIXES
 
 Report = dict[str, Any]
 Result = tuple[Report, str]  # for JSON, and as text
@@ -23,18 +23,6 @@ _METRICS = {
     "relation_only_accuracy": "relation-only",
 }
 _SOURCES = {"relation": "relation", "reed": "ReED", "evidence": "evidence", "columns": "columns"}
-_COUNTS = (
-    *("rows", "entities", "relations", "positives", "negatives", "unlabelled"),
-    *(
-        "duplicates",
-        "conflicts",
-        "leaks",
-        "reversed",
-        "reversed_in_training",
-        "entities_not_in_train",
-    ),
-    *("entity_features", "relation_features"),
-)
 
 
 @contextlib.contextmanager
@@ -66,40 +54,11 @@ def _cell(value: Any) -> str:
     return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else f"{value:,}"
 
 
-def _table(rows: Sequence[Sequence[Any]]) -> str:
+def table(rows: Sequence[Sequence[Any]]) -> str:
     """The first column to the left, the others to the right."""
     cells = [[_cell(value) for value in row] for row in rows]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     return "\n".join("  ".join([r[0].ljust(first), *map(str.rjust, r[1:], widths)]) for r in cells)
-
-
-def _reading(file: Report) -> str:
-    how = {k: v for k, v in file.items() if k not in ("source", "format", "rows", "notes")}
-    lines = [f"  {k.replace('_', ' ')}: {v}" for k, v in how.items() if v not in (None, [])]
-    return "\n".join([f"{file['source']}: {file['rows']:,} rows of {file['format']}", *lines])
-
-
-def inspection(report: Report) -> str:
-    counts = [(k.replace("_", " "), report[k]) for k in _COUNTS if report[k] is not None]
-    parts = [*map(_reading, report["files"]), _table(counts)]
-    if splits := report["splits"]:
-        rows = [(name, *labels.values()) for name, labels in splits.items()]
-        parts.append(_table([("split", *splits["train"]), *rows]))
-    for kind, examples in report["examples"].items():
-        lines = [f"  {tuple(e['triple'])}: {'; '.join(e['places'])}" for e in examples]
-        if lines:
-            parts.append("\n".join([f"The first {kind}:", *lines]))
-    if report["reversed_in_training"]:
-        parts.append(
-            f"{report['reversed_in_training']:,} held-out facts have their reverse in training, "
-            "which gives them away. `reed evaluate` also gives the accuracy without them."
-        )
-    elif report["reversed"] and report["reversed_in_training"] is None:
-        parts.append(
-            f"{report['reversed']:,} facts also occur in reverse. A random split puts the reverse "
-            "of most held-out ones in training; `reed evaluate` gives the accuracy without them."
-        )
-    return "\n\n".join(parts)
 
 
 def _part_name(part: str) -> str:
@@ -112,7 +71,7 @@ def _part_name(part: str) -> str:
 def _parts(parts: Report) -> str:
     keys = ("accuracy", "balanced_accuracy", "auc")
     rows = [(_part_name(part), *(metrics[key] for key in keys)) for part, metrics in parts.items()]
-    return _table([("", *(_METRICS[key] for key in keys)), *rows])
+    return table([("", *(_METRICS[key] for key in keys)), *rows])
 
 
 def _judging(judge: Report) -> str:
@@ -161,7 +120,7 @@ def evaluation(report: Report) -> str:
     opening = "Scored {description}: {positives:,} true and {negatives:,} false triples."
     parts = [
         "\n".join([opening.format(**report), *report["notes"]]),
-        _table([("", *_METRICS.values()), *rows]),
+        table([("", *_METRICS.values()), *rows]),
         "The last two columns are the accuracy of always giving the commoner training label, "
         "overall and per relation.",
     ]
@@ -175,7 +134,7 @@ def evaluation(report: Report) -> str:
             )
         )
     if "ranking" in report:
-        parts.append(_table(list(report["ranking"].items())))
+        parts.append(table(list(report["ranking"].items())))
     return "\n\n".join(parts)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import reed_jax
-from reed_jax.curate.cli import auditing, text
+from reed_jax.curate.cli import auditing, inspecting, text
 from reed_jax.curate.cli.text import Result, progress_bar
 from reed_jax.errors import InputError
 from reed_jax.io.writing import delimited_text, records_of
@@ -18,7 +18,7 @@ from reed_jax.saving.exports import EXPORT
 
 def _inspect(**arguments: Any) -> Result:
     report = reed_jax.inspect(**arguments)
-    return report, text.inspection(report)
+    return report, inspecting.inspection(report)
 
 
 def _fit(**arguments: Any) -> Result:

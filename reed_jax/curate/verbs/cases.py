@@ -12,8 +12,7 @@ from reed_jax.curate.judging.entity_vectors import embed_names
 from reed_jax.curate.judging.judge import Cases, Judge
 from reed_jax.data.triple_sets import ids_for
 from reed_jax.errors import InputError
-from reed_jax.io.entity_features import read_entity_features
-from reed_jax.io.names import read_names
+from reed_jax.io.entity_tables import read_entity_features, read_names
 from reed_jax.io.triple_table import TripleTable
 
 _LOG = logging.getLogger("reed_jax")

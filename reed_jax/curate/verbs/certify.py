@@ -28,7 +28,7 @@ from reed_jax.data.triple_sets import (
 from reed_jax.errors import InputError
 from reed_jax.io.atomic import check_folder
 from reed_jax.io.ownership import PathLike, as_path
-from reed_jax.io.rdf_writing import check_base
+from reed_jax.io.writing import check_base
 from reed_jax.models.model import Model
 from reed_jax.options.audit import CERTIFY_DEFAULTS, AuditOptions
 from reed_jax.options.certificate import CertifyOptions

@@ -17,7 +17,7 @@ from reed_jax.curate.verbs.predict import results
 from reed_jax.curate.verbs.tables import check_table_target
 from reed_jax.data.sources import input_files
 from reed_jax.data.triple_sets import name_rows, named, read_ignoring_labels
-from reed_jax.io.names import read_names
+from reed_jax.io.entity_tables import read_names
 from reed_jax.io.ownership import PathLike
 from reed_jax.io.triple_table import ROLES, TripleTable, with_extras
 from reed_jax.io.writing import check_fits, write_table

@@ -9,8 +9,7 @@ from reed_jax.curate.fitted import Fitted, as_fitted
 from reed_jax.data.triple_sets import named
 from reed_jax.io.atomic import staged_folder
 from reed_jax.io.ownership import PathLike
-from reed_jax.io.rdf_writing import RDF_SUFFIXES, check_base
-from reed_jax.io.writing import write_draft
+from reed_jax.io.writing import RDF_SUFFIXES, check_base, write_draft
 from reed_jax.models.model import Model
 from reed_jax.options.keywords import ExportKeywords
 from reed_jax.options.verbs import ExportOptions, share_out

@@ -17,7 +17,7 @@ from reed_jax.curate.judging.judge import Cases
 from reed_jax.curate.judging.lessons import plausible_errors
 from reed_jax.curate.judging.schooling import Schooling
 from reed_jax.errors import InputError
-from reed_jax.io.names import read_names
+from reed_jax.io.entity_tables import read_names
 from reed_jax.io.triple_table import UNLABELLED, TripleTable
 from reed_jax.models.model import Model
 from reed_jax.options.judge import FitJudgeOptions

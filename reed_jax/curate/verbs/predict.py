@@ -21,9 +21,8 @@ from reed_jax.data.triple_sets import (
 )
 from reed_jax.errors import InputError
 from reed_jax.io.ownership import PathLike
-from reed_jax.io.rdf_writing import RDF_SUFFIXES
 from reed_jax.io.triple_table import ROLES, TripleTable, with_extras
-from reed_jax.io.writing import check_fits, check_target, write_table
+from reed_jax.io.writing import RDF_SUFFIXES, check_fits, check_target, write_table
 from reed_jax.options.data import ReadOptions
 from reed_jax.options.keywords import CompleteKeywords, ReadKeywords
 from reed_jax.options.verbs import CompleteOptions, share_out

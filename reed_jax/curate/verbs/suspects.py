@@ -15,7 +15,7 @@ from reed_jax.curate.verbs.tables import check_table_target
 from reed_jax.data.sources import input_files, read_source
 from reed_jax.data.triple_sets import labelled_rows, named
 from reed_jax.errors import InputError
-from reed_jax.io.names import read_names
+from reed_jax.io.entity_tables import read_names
 from reed_jax.io.ownership import PathLike
 from reed_jax.io.triple_table import TRUE, with_extras
 from reed_jax.io.writing import check_fits, write_table

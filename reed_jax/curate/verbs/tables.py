@@ -5,8 +5,7 @@ from pathlib import Path
 
 from reed_jax.errors import InputError
 from reed_jax.io.ownership import PathLike
-from reed_jax.io.rdf_writing import RDF_SUFFIXES
-from reed_jax.io.writing import check_target
+from reed_jax.io.writing import RDF_SUFFIXES, check_target
 
 
 def check_table_target(

@@ -5,14 +5,19 @@ from typing import NamedTuple
 
 from reed_jax.errors import InputError
 from reed_jax.io.cells import Cells, Row, unguarded
-from reed_jax.io.column_option import Places, parse_columns
 from reed_jax.io.header_row import TopFinder, is_index
-from reed_jax.io.headers import contest, roles_in, word_of
+from reed_jax.io.headers import Places, contest, parse_columns, roles_in, word_of
 from reed_jax.io.labels import Labels
 from reed_jax.io.positions import by_position
-from reed_jax.io.rivals import Rival
 from reed_jax.io.triple_table import FALSE, ROLES, TRUE, Reading
 from reed_jax.options.data import ReadOptions
+
+
+class Rival(NamedTuple):
+    role: str
+    name: str  # among the table's extras
+    keep: str  # what --columns must hold to keep the column that was read
+    switch: str  # and to read this one
 
 
 class Layout(NamedTuple):
