@@ -17,8 +17,7 @@ from scipy import special
 
 from benchmarks.coverage import DELTA, allowed_violations
 from reed_jax.bounds import measured
-from reed_jax.bounds.gaussians import Arrays, fit_gaussians
-from reed_jax.bounds.noise import Problem, draw_network, measure_noise
+from reed_jax.bounds.noise import Arrays, Problem, draw_network, fit_gaussians, measure_noise
 
 _DRAWS = 16
 _DEVIATION = 0.3

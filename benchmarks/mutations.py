@@ -41,7 +41,7 @@ MUTATIONS = (
         "touched_rows",
     ),
     Mutation(
-        "models/probing.py",
+        "models/architecture.py",
         "        if family.linear:",
         "        if False:",
         "models/test_outside_methods.py",
@@ -70,10 +70,10 @@ MUTATIONS = (
         _MEASURED,
         "transfer",
     ),
-    Mutation("bounds/gaussians.py", "+ excess / 2", "- excess / 2", _MEASURED, "ratio"),
+    Mutation("bounds/noise.py", "+ excess / 2", "- excess / 2", _MEASURED, "ratio"),
     Mutation("bounds/noise.py", "np.sign(clean) > 0", "np.sign(clean) >= 0", _MEASURED, "ties"),
     Mutation(
-        "evaluation/counting.py",
+        "evaluation/assumptions.py",
         "int(rows[-1]) + 1",
         "int(rows[-1])",
         "bounds/test_measured_bound.py",
@@ -81,7 +81,7 @@ MUTATIONS = (
     ),
     Mutation("bounds/order.py", "f.N_w * f.L**2", "f.N_w * f.L", _ORDER, "printed"),
     Mutation(
-        "bounds/factors.py",
+        "bounds/order.py",
         "self.kappa * self.relation_norm",
         "self.kappa * self.entity_norm",
         _ORDER,
@@ -118,7 +118,7 @@ MUTATIONS = (
         "finite_differences",
     ),
     Mutation(
-        "models/structured.py",
+        "models/matrices.py",
         " * math.sqrt(self.leaves[0].shape[1])",
         "",
         _MARGIN,

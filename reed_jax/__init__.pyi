@@ -1,8 +1,7 @@
 from . import linen, nnx
-from .bounds.factors import Factors, measure_factors
 from .bounds.margin import MarginBound, explicit_bound
 from .bounds.measured_estimate import BoundEstimate, measured_bound_estimate
-from .bounds.order import log_order_term, log_simplified_term
+from .bounds.order import Factors, log_order_term, log_simplified_term, measure_factors
 from .bounds.tight import tight_bound
 from .certificates.protocol import certify_pool
 from .certificates.records import Acceptance, Certificate, CertifiedModel
@@ -30,18 +29,27 @@ from .evaluation.generalization import measure
 from .evaluation.measured_bound import MeasuredBound, measured_bound
 from .evaluation.ranking import rank
 from .evaluation.validation import measure_validation
+from .graphs import add_inverses_and_self_loops, lay_out, triples_to_graph
 from .io.writing import write_table
+from .layers import (
+    RampParams,
+    SMParams,
+    TDParams,
+    init_ramp,
+    init_sm,
+    init_td,
+    ramp_layer,
+    sm_scores,
+    td_scores,
+)
 from .linen import DecoderModule, EncoderModule, ReedModule
-from .models.activations import Activation
 from .models.forward import encode, scores
-from .models.graphs import add_inverses_and_self_loops, triples_to_graph
-from .models.initial import initial_weights
-from .models.layer_params import RampParams, SMParams, TDParams, init_ramp, init_sm, init_td
-from .models.layers import ramp_layer, sm_scores, td_scores
-from .models.laying_out import lay_out
 from .models.leaves import Weights
 from .models.model import Model
 from .models.network import Network, build_network, find_weights, init_weights
+from .models.normalization import initial_weights, normalize_weights
+from .models.own import TripleModel
+from .models.ramp import Activation
 from .models.stack import stack_network
 from .options.certificate import CertifyOptions
 from .options.config import Config
@@ -49,12 +57,11 @@ from .options.data import ReadOptions, SplitOptions
 from .records import Dataset, Labelled, Vocabulary
 from .saving.models import save_model
 from .training.adopting import as_model, transfer
-from .training.certify_split import certify_split
+from .training.certifying import certify_split
 from .training.cost import Cost, available_memory
 from .training.defaults import paper_config, paper_norms, practical_config
-from .training.normalization import normalize_weights
 from .training.on_bound import NoisyModel, train_on_bound
-from .training.stacking import stack_key, stacking_gain, train_many
+from .training.side_by_side import stack_key, stacking_gain, train_many
 from .training.train import check_job, train
 from .training.untrained import network_for
 from .version import __version__
@@ -93,6 +100,7 @@ __all__ = [
     "Sample",
     "SplitOptions",
     "TDParams",
+    "TripleModel",
     "TrueShare",
     "Vocabulary",
     "Weights",

@@ -8,33 +8,29 @@ import flax.linen as nn
 import jraph
 from jax import Array
 
-from reed_jax.models import layers
-from reed_jax.models.activations import Function
-from reed_jax.models.aggregators import Aggregator
-from reed_jax.models.checks import check_shape
-from reed_jax.models.forward import decode, encode
-from reed_jax.models.layer_params import (
+from reed_jax import layers
+from reed_jax.checks import check_shape
+from reed_jax.graphs import Aggregator, Layout
+from reed_jax.layers import (
+    Function,
     RampParams,
     SMParams,
     TDParams,
-    ramp_leaves,
-    sm_leaves,
-    td_leaves,
+    ramp_laws,
+    sm_laws,
+    td_laws,
 )
-from reed_jax.models.laying_out import Layout
-from reed_jax.models.leaves import Leaf, Params, Weights, init_leaf, init_rest, stamped
+from reed_jax.models.forward import decode, encode
+from reed_jax.models.leaves import Leaf, Weights, init_leaf, init_rest, rest_variable_name, stamped
 from reed_jax.models.network import Network
 from reed_jax.models.ramp import Representations
-from reed_jax.models.weights import StoredAsLeaf, check_stamp, named_arrays, rest_variable_name
+from reed_jax.pytrees import Params, StoredAsLeaf, check_stamp, named_arrays
 
 __all__ = ["DecoderModule", "EncoderModule", "RampLayer", "ReedModule", "SMDecoder", "TDDecoder"]
 
 
-def _params(module: nn.Module, leaves: Mapping[str, Leaf]) -> Params:
-    return {
-        name: module.param(name, functools.partial(init_leaf, leaf=leaf))
-        for name, leaf in leaves.items()
-    }
+def _params(module: nn.Module, laws: Mapping[str, layers.Normal]) -> Params:
+    return {name: module.param(name, law.draw) for name, law in laws.items()}
 
 
 def _width(name: str, rows: Any) -> int:
@@ -54,6 +50,7 @@ class RampLayer(nn.Module):
     rho: str | Function = "identity"
     psi: str | Function = "identity"
     relation_out_dim: int | None = None
+    matrices: str = "full"
 
     @nn.compact
     def __call__(
@@ -68,7 +65,7 @@ class RampLayer(nn.Module):
         relation_dim = _width("`relations`", relations)
         sizes = (len(relations), entity_dim, relation_dim, self.dim, self.relation_out_dim)
         return layers.ramp_layer(
-            RampParams(**_params(self, ramp_leaves(*sizes))),
+            RampParams(**_params(self, ramp_laws(*sizes, self.matrices))),
             graph,
             relations,
             self.aggregator if aggregator is None else aggregator,
@@ -88,7 +85,7 @@ class TDDecoder(nn.Module):
     @nn.compact
     def __call__(self, entities: Array, relations: Array, triples: Array) -> Array:
         widths = (_width("`entities`", entities), _width("`relations`", relations))
-        params = TDParams(**_params(self, td_leaves(self.num_relations, *widths, self.dim)))
+        params = TDParams(**_params(self, td_laws(self.num_relations, *widths, self.dim)))
         return layers.td_scores(params, entities, relations, triples)
 
 
@@ -99,8 +96,8 @@ class SMDecoder(nn.Module):
 
     @nn.compact
     def __call__(self, entities: Array, triples: Array) -> Array:
-        leaves = sm_leaves(self.num_relations, _width("`entities`", entities))
-        return layers.sm_scores(SMParams(**_params(self, leaves)), entities, triples)
+        laws = sm_laws(self.num_relations, _width("`entities`", entities))
+        return layers.sm_scores(SMParams(**_params(self, laws)), entities, triples)
 
 
 def _network_params(module: nn.Module, network: Network, leaves: Iterable[Leaf]) -> Params:
@@ -115,7 +112,10 @@ def _network_params(module: nn.Module, network: Network, leaves: Iterable[Leaf])
     for leaf in by_name.values():
         if leaf.compact and module.is_initializing():
             module.variable("rest", StoredAsLeaf(rest_variable_name(leaf, stamp)), draw_rest, leaf)
-    return _params(module, by_name)
+    return {
+        name: module.param(name, functools.partial(init_leaf, leaf=leaf))
+        for name, leaf in by_name.items()
+    }
 
 
 class EncoderModule(nn.Module):

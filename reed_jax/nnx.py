@@ -6,11 +6,10 @@ import jraph
 from flax import nnx
 from jax import Array
 
-from reed_jax.models import layers
-from reed_jax.models.activations import Function
-from reed_jax.models.aggregators import AggregateFunction, Aggregator
-from reed_jax.models.forward import encode, scores
-from reed_jax.models.layer_params import (
+from reed_jax import layers
+from reed_jax.graphs import AggregateFunction, Aggregator, Layout
+from reed_jax.layers import (
+    Function,
     RampParams,
     SMParams,
     TDParams,
@@ -18,10 +17,10 @@ from reed_jax.models.layer_params import (
     init_sm,
     init_td,
 )
-from reed_jax.models.laying_out import Layout
+from reed_jax.models.forward import encode, scores
+from reed_jax.models.leaves import rest_variable_name
 from reed_jax.models.network import Network, init_weights
 from reed_jax.models.ramp import Representations
-from reed_jax.models.weights import rest_variable_name
 
 __all__ = ["RampLayer", "ReedModule", "SMDecoder", "TDDecoder"]
 
@@ -53,10 +52,13 @@ class RampLayer(nnx.Module):
         rho: str | Function = "identity",
         psi: str | Function = "identity",
         relation_out_dim: int | None = None,
+        matrices: str = "full",
         rngs: nnx.Rngs,
     ) -> None:
         sizes = (num_relations, entity_dim, relation_dim, dim)
-        params = init_ramp(rngs.params(), *sizes, relation_out_dim=relation_out_dim)
+        params = init_ramp(
+            rngs.params(), *sizes, relation_out_dim=relation_out_dim, matrices=matrices
+        )
         _add_params(self, params._asdict())
         self.aggregator = aggregator
         self.phi = phi

@@ -68,6 +68,8 @@ class Dataset:
     relation_features: np.ndarray | None = None  # X_rel [2 relations + 1, width]
     # int32 [n, 3]: the false triples that were sampled, wherever a split has put them.
     generated_triples: np.ndarray | None = None
+    # The seeds of the splits that this one was drawn after, so that none of them comes back.
+    earlier_seeds: tuple[int, ...] = ()
 
     @property
     def num_entities(self) -> int:
@@ -99,6 +101,11 @@ class Dataset:
             return among(self.full.triples, self.generated_triples)
         sampled = self.generated_negatives
         return np.concatenate([~getattr(self, s).labels & (s in sampled) for s in SPLITS])
+
+    @functools.cached_property
+    def generated_before_split(self) -> np.ndarray:
+        """`generated`, if a split has since parted those negatives from their facts."""
+        return self.generated & (self.split != "given")
 
     @functools.cached_property
     def fingerprint(self) -> str:

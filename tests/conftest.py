@@ -48,7 +48,7 @@ def own_memory_of_audits(tmp_path_factory, monkeypatch, request):
 
 @pytest.fixture
 def float64():
-    from reed_jax.precision import in_float64
+    from reed_jax.backends import in_float64
 
     with in_float64():
         yield

@@ -13,7 +13,7 @@ from reed_jax.models.architecture import resolve
 from reed_jax.models.forward import encode, scores
 from reed_jax.models.leaves import Weights
 from reed_jax.models.network import build_network
-from reed_jax.ops.indexing import distinct_pairs
+from reed_jax.ops.layouts import distinct_pairs
 from reed_jax.options.config import Config
 from reed_jax.records import Dataset, Labelled, Vocabulary
 from reed_jax.training.run import Run

@@ -13,9 +13,8 @@ from reed_jax import Config, Dataset
 from reed_jax.models.scorer import encode_for_decoder, margins_of
 from reed_jax.training.loop import compiled_steps
 from reed_jax.training.run import Run
-from reed_jax.training.sharded_run import sharded_steps
-from reed_jax.training.sharding import AXIS, ShardedLoss
-from reed_jax.training.stacking import stacked_steps
+from reed_jax.training.sharding import AXIS, ShardedLoss, sharded_steps
+from reed_jax.training.side_by_side import stacked_steps
 from reed_jax.training.train import start_run
 
 _STACKED_RUNS = 9  # as in the default sweep

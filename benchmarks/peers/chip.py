@@ -9,8 +9,7 @@ import reed_jax
 from benchmarks.peers.reed import paper_model, task_of
 from benchmarks.peers.timing import Task
 from reed_jax import Config, Dataset
-from reed_jax.backends import best_layout, current_device, supported_products
-from reed_jax.precision import host_device
+from reed_jax.backends import best_layout, current_device, host_device, supported_products
 
 _CHECKED_STEPS = 5
 # How far a loss may be from the CPU's: some hundred roundings of each precision's last bit.

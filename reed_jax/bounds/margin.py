@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from reed_jax.bounds.factors import explicit_polynomial, measure_factors
-from reed_jax.bounds.order import log_confidence
+from reed_jax.bounds.order import explicit_polynomial, log_confidence, measure_factors
 from reed_jax.bounds.propagation import score_polynomial
 from reed_jax.models.network import Network
 

@@ -7,16 +7,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from reed_jax.bounds.gaussians import LARGEST_SCALE, LOG_DEVIATIONS, log_grid_size
 from reed_jax.bounds.measured import Sizes, confidence_cost
+from reed_jax.bounds.noise import LARGEST_SCALE, LOG_DEVIATIONS, log_grid_size
 from reed_jax.bounds.smooth_inversion import smooth_unseen_error_bound
 from reed_jax.bounds.transductive import check_delta, check_sizes
-from reed_jax.models.checks import as_triples, check_shape
+from reed_jax.checks import as_triples, check_shape
+from reed_jax.graphs import Layout
 from reed_jax.models.forward import scores
-from reed_jax.models.laying_out import Layout
-from reed_jax.models.leaves import Params
 from reed_jax.models.losses import signed
 from reed_jax.models.network import Network, find_weights
+from reed_jax.pytrees import Params
 
 SOFTNESS = 0.1
 

@@ -9,9 +9,9 @@ from jax import Array
 
 from reed_jax.bounds.arithmetic import Polynomial
 from reed_jax.errors import InputError
-from reed_jax.models.laying_out import edge_sources
-from reed_jax.models.network import Network
-from reed_jax.models.norms import Bound, capped_bound, row_norms
+from reed_jax.layers import row_norms
+from reed_jax.models.family import Bound, capped_bound
+from reed_jax.models.network import Network, edge_sources
 from reed_jax.models.ramp import Representations
 
 

@@ -13,12 +13,15 @@ from jax import Array
 from reed_jax.bounds.arithmetic import Ball, Dependence
 from reed_jax.bounds.margin import MarginBound, assemble
 from reed_jax.bounds.propagation import received, score_bounds, score_polynomial
-from reed_jax.models.checks import as_triples, check_triples, nan_unless
+from reed_jax.checks import checked_triples, nan_unless
+from reed_jax.errors import InputError
+from reed_jax.layers import row_norms
 from reed_jax.models.forward import all_representations, checked, in_chunks
-from reed_jax.models.leaves import Leaf, Params, block_owners, block_squares
+from reed_jax.models.leaves import Leaf, block_owners, block_squares
 from reed_jax.models.network import Network, find_weights
-from reed_jax.models.norms import row_norms
+from reed_jax.models.own import NO_MARGIN_BOUND
 from reed_jax.models.ramp import Representations
+from reed_jax.pytrees import Params
 
 _START = math.log(1e-8)  # ln sigma, where the drift is still linear in it
 _NEWTON_STEPS = 8
@@ -180,11 +183,13 @@ def tight_bound(
     `triples` is the whole pool, [N, 3], of which m are trained on. The assumptions are those of
     `explicit_bound`, whose KL is never smaller. `chunk` is as in `encode`.
     """
-    triples = as_triples(triples)
-    valid = check_triples(triples, network.num_entities, network.architecture.num_relations)
+    if network.architecture.own:
+        raise InputError(NO_MARGIN_BOUND)
+    sizes = (network.num_entities, network.architecture.num_relations)
+    triples, valid = checked_triples(triples, *sizes)
     params = find_weights(network, weights).params
     network = checked(network)
-    plan = noise_plan(network, jnp.asarray(triples))
+    plan = noise_plan(network, triples)
     actual = all_representations(network, params, propagate=in_chunks(chunk))
     drift = drift_function(network, params, plan, actual)
     log_sigma = _solve(lambda x: jnp.log(drift(jnp.exp(x)).max() * 4 / margin))

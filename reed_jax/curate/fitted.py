@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reed_jax.checks import check_triples
 from reed_jax.curate.judging.judge import Cases, Judge
 from reed_jax.curate.judging.storing import restored_judge, stored_judge
 from reed_jax.evaluation.reverses import given_away, without_reverses
+from reed_jax.evaluation.validation import validation_scores
 from reed_jax.io.ownership import PathLike
-from reed_jax.models.checks import check_triples
 from reed_jax.models.model import Model, data_of
 from reed_jax.records import SPLITS, Dataset
 from reed_jax.saving.models import Stored, read_model
-from reed_jax.training.validation import validation_scores
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

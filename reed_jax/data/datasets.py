@@ -8,7 +8,7 @@ import numpy as np
 
 from reed_jax.data.negatives import sample_negatives
 from reed_jax.data.sources import parse_options, read_source, source_name
-from reed_jax.data.splits import canonical, generator, split_pool, with_parts
+from reed_jax.data.splits import canonical, generator, split_again, split_pool, with_parts
 from reed_jax.data.triple_sets import labelled_rows
 from reed_jax.errors import InputError
 from reed_jax.io.entity_tables import read_entity_features
@@ -31,19 +31,22 @@ def load_dataset(
     returned as it is unless `split` is uniform or cover.
 
     `entity_features` is a file or a DataFrame with a row for each entity: its name, then numbers.
+    They leave the split as it is, since they may come from its training triples. A guarantee needs
+    a split drawn after them, by `split="uniform"` or `resplit`.
     """
-    dataset = _load(source, *parse_options(options))
-    if entity_features is None:
+    reading, splitting = parse_options(options)
+    is_loaded = isinstance(source, Dataset)
+    dataset = source if is_loaded else _load(source, reading, splitting)
+    if entity_features is not None:
+        features = read_entity_features(entity_features, dataset.vocabulary.entities)
+        dataset = dataclasses.replace(dataset, entity_features=features)
+    if splitting.split in ("auto", "given"):
         return dataset
-    features = read_entity_features(entity_features, dataset.vocabulary.entities)
-    return dataclasses.replace(dataset, entity_features=features)
+    has_features = dataset.entity_features is not None or dataset.relation_features is not None
+    return split_again(dataset, splitting) if is_loaded or has_features else dataset
 
 
 def _load(source: Any, reading: ReadOptions, splitting: SplitOptions) -> Dataset:
-    if isinstance(source, Dataset):
-        if splitting.split in ("auto", "given"):
-            return source
-        return with_parts(source, split_pool(source.full, splitting), splitting)
     name, table = source_name(source), read_source(source, reading)
     keep = _keeps_splits(table, name, splitting)
     if not keep:  # in one pool a leak is a mere duplicate

@@ -1,6 +1,7 @@
 """Splits a labelled pool into training, validation and test triples."""
 
 import dataclasses
+import hashlib
 import logging
 
 import numpy as np
@@ -10,6 +11,7 @@ from reed_jax.options.data import SplitOptions
 from reed_jax.records import SPLITS, Dataset, Labelled, triple_keys
 
 _LOG = logging.getLogger("reed_jax")
+_REPEATS = 4  # of one seed that are recognized in a saved data set, which has no `earlier_seeds`
 Parts = tuple[Labelled, Labelled, Labelled]
 
 
@@ -34,7 +36,7 @@ def _cut(pool: Labelled, valid: int, test: int) -> Parts:
     return pool.take(slice(train)), pool.take(slice(train, ends)), pool.take(slice(ends, None))
 
 
-def split_pool(pool: Labelled, options: SplitOptions) -> Parts:
+def split_pool(pool: Labelled, options: SplitOptions, purpose: str = "split") -> Parts:
     """A uniform or a cover split of distinct triples, each part in random order."""
     shares = (options.valid_share, options.test_share)
     valid, test = (max(round(share * pool.size), int(share > 0)) for share in shares)
@@ -43,7 +45,7 @@ def split_pool(pool: Labelled, options: SplitOptions) -> Parts:
             f"{pool.size} labelled triples are too few to hold out {valid} for validation and"
             f" {test} for testing. Add triples, or lower --valid-share and --test-share."
         )
-    pool = _shuffled(pool, options.split_seed)
+    pool = _shuffled(pool, options.split_seed, purpose)
     if options.split == "cover":
         return _cover(pool, valid, test)
     return _cut(pool, valid, test)
@@ -82,23 +84,44 @@ def with_parts(dataset: Dataset, parts: Parts, options: SplitOptions) -> Dataset
     )
 
 
-def resplit(dataset: Dataset, seed: int) -> Dataset:
-    """A uniform split of `dataset.full` with the same sizes, whatever order it was stored in.
+def _purpose(dataset: Dataset, repeat: int) -> str:
+    """Names the stream of a seed's first, second or later split of a pool.
 
-    Settings may have been tuned on the split that `load_dataset` drew. So its seed, and the default
-    seed, give another split here than they did there.
+    Features are part of it. So whatever they were made from, the split is drawn after them.
+    """
+    purpose = ("split", "resplit")[repeat] if repeat < 2 else f"resplit {repeat}"
+    features = [x for x in (dataset.entity_features, dataset.relation_features) if x is not None]
+    digests = (hashlib.sha256(np.asarray(x, "<f4").tobytes()).hexdigest() for x in features)
+    return " ".join([purpose, *digests])
+
+
+def split_again(dataset: Dataset, options: SplitOptions) -> Dataset:
+    """`dataset` with its pool split as `options` say."""
+    purpose = _purpose(dataset, 0) if options.split == "uniform" else "split"
+    return with_parts(dataset, split_pool(dataset.full, options, purpose), options)
+
+
+def resplit(dataset: Dataset, seed: int) -> Dataset:
+    """A fresh uniform split of `dataset.full` with the same sizes, whatever order it was stored in.
+
+    Settings may have been tuned on any earlier split, and features made from it. So a seed that
+    `dataset` has been split by, and the default seed, give another split each time, and so do
+    other features.
     """
     options = SplitOptions(split="uniform", split_seed=seed)
-    is_used = dataset.split != "given" and seed in (dataset.split_seed, SplitOptions.split_seed)
-    pool = _shuffled(dataset.full, seed, "resplit" if is_used else "split")
+    earlier = dataset.earlier_seeds
+    if dataset.split != "given":
+        earlier = (*earlier, dataset.split_seed)
+        earlier += () if SplitOptions.split_seed in earlier else (SplitOptions.split_seed,)
+    pool = _shuffled(dataset.full, seed, _purpose(dataset, earlier.count(seed)))
     parts = _cut(pool, dataset.valid.size, dataset.test.size)
-    return with_parts(dataset, parts, options)
+    return dataclasses.replace(with_parts(dataset, parts, options), earlier_seeds=earlier)
 
 
 def is_as_drawn(dataset: Dataset) -> bool:
-    """Whether the data set is, row for row, the uniform split that its seed gives."""
+    """Whether the data set is, row for row, a uniform split that its seed and features give."""
     full, seed = dataset.full, dataset.split_seed
     return dataset.split == "uniform" and any(
-        np.array_equal(_shuffled(full, seed, purpose).triples, full.triples)
-        for purpose in ("split", "resplit")
+        np.array_equal(_shuffled(full, seed, _purpose(dataset, repeat)).triples, full.triples)
+        for repeat in range(_REPEATS + len(dataset.earlier_seeds))
     )

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from reed_jax.bounds.factors import measure_factors
+from reed_jax.backends import in_float64, widened
 from reed_jax.bounds.margin import explicit_bound
-from reed_jax.bounds.order import log_order_term, log_simplified_term
+from reed_jax.bounds.order import log_order_term, log_simplified_term, measure_factors
 from reed_jax.bounds.tight import tight_bound
 from reed_jax.bounds.transductive import check_delta
 from reed_jax.errors import DivergedError, InputError
@@ -22,7 +22,6 @@ from reed_jax.models.losses import margin_errors
 from reed_jax.models.model import Model, data_of
 from reed_jax.models.network import Network
 from reed_jax.models.scorer import EDGE_CHUNK
-from reed_jax.precision import in_float64, widened
 from reed_jax.records import Dataset
 
 
@@ -119,6 +118,8 @@ def measure(
     result = {**_errors(model, dataset), "parameters": model.network.architecture.num_parameters}
     if draws and dataset.train.size and dataset.unseen.size:
         result |= _measured_terms(model, dataset, delta, draws)
+    if model.network.architecture.own:
+        return result
     try:
         result |= _margin_terms(model, dataset, result["empirical_loss"], delta)
     except InputError as error:

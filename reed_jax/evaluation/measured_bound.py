@@ -11,19 +11,31 @@ import jax
 import numpy as np
 
 from reed_jax.bounds import measured
-from reed_jax.bounds.gaussians import Arrays, fit_gaussians, in_float64_arrays
 from reed_jax.bounds.measured import ErrorBounds
-from reed_jax.bounds.noise import Problem, choose_deviations, draw_network, measure_noise
+from reed_jax.bounds.noise import (
+    Arrays,
+    Problem,
+    choose_deviations,
+    draw_network,
+    fit_gaussians,
+    in_float64_arrays,
+    measure_noise,
+)
 from reed_jax.bounds.transductive import check_delta, check_sizes
 from reed_jax.certificates.split import private_generator
 from reed_jax.certificates.wording import confidence, percent
 from reed_jax.errors import InputError
-from reed_jax.evaluation.counting import count_triples
-from reed_jax.models.initial import initial_weights
+from reed_jax.evaluation.assumptions import count_triples
 from reed_jax.models.leaves import Weights
 from reed_jax.models.model import Model, Thresholds, data_of
 from reed_jax.models.network import find_weights
+from reed_jax.models.normalization import initial_weights
 from reed_jax.records import Dataset
+
+_OTHER_CENTRE = (
+    "The prior's centre is not the one that the library drew, so it may have seen the data. Leave "
+    "`centre` out, and start a loop of your own from `initial_weights`."
+)
 
 
 def _row(name: str, bounds: ErrorBounds) -> str:
@@ -75,7 +87,7 @@ class MeasuredBound:
 
     @property
     def is_guarantee(self) -> bool:
-        """Whether the split and the message graph meet the theorem's assumptions."""
+        """Whether the split, the graph, the features and the prior are as the theorem assumes."""
         return not self.caveats
 
     def explain(self) -> str:
@@ -95,11 +107,6 @@ class MeasuredBound:
             f"{self.noisy_error:.3f}, a disagreement of {self.disagreement:.3f}, and a KL of "
             f"{self.kl:,.0f} on {self.num_counted:,} triples. Fitted thresholds are not covered."
         )
-        if any(features is not None for features in self.drawn.network.features):
-            closing += (
-                " The bounds hold only if the features were fixed before the split, which was not "
-                "checked. If you made them from the training triples, `resplit` and train again."
-            )
         table = [
             f"  {'':<30}{'all triples':>12}{'unseen':>9}",
             _row("this model", self.weights),
@@ -119,17 +126,26 @@ def _with_params(model: Model, params: Arrays) -> Model:
     return dataclasses.replace(model, weights=Weights(rounded, own.rest), thresholds=thresholds)
 
 
-def _problem(model: Model, dataset: Dataset, centre: Any, sizes: measured.Sizes) -> Problem:
+def _centre(model: Model, given: Any) -> tuple[Arrays, bool]:
+    """The prior's centre, and whether it is the one that the library draws from the seed."""
+    drawn = in_float64_arrays(
+        initial_weights(model.network, model.config).params, "initial weights"
+    )
+    if given is None:
+        return drawn, True
+    centre = in_float64_arrays(find_weights(model.network, given).params, "values of `centre`")
+    return centre, all(np.array_equal(centre[name], drawn[name]) for name in drawn)
+
+
+def _problem(model: Model, dataset: Dataset, centre: Arrays, sizes: measured.Sizes) -> Problem:
     """The pool is scored in sorted order, so that not even rounding depends on the split."""
     pool = dataset.full.triples
     order = np.lexsort(pool.T[::-1])
     in_order, places = pool[order], np.argsort(order)
-    if centre is None:
-        centre = initial_weights(model.network, model.config)
     return Problem(
         margins=lambda params: _with_params(model, params).margins(in_order)[places],
         weights=in_float64_arrays(model.weights.params, "weights"),
-        centre=in_float64_arrays(find_weights(model.network, centre).params, "values of `centre`"),
+        centre=centre,
         labels=dataset.train.labels,
         sizes=sizes,
     )
@@ -155,7 +171,6 @@ def measured_bound(
 
     No label outside `dataset.train` is used. The config, its seed and these arguments must be
     chosen without looking at this split's results; to keep the best of k tries, use delta / k.
-    The data's features must have been fixed before the split, which cannot be checked.
 
     Args:
         model: A trained model.
@@ -164,10 +179,11 @@ def measured_bound(
         draws: How many noisy networks to run on the pool. Only `noisy` gains much from more.
         deviations: Of the noise: one number, or for each leaf a number or an array of its shape.
             They may depend on the data. By default a search picks one for each leaf.
-        centre: Weights that saw none of the data, around which the prior lies. By default they are
-            `initial_weights`. Give those that you started from if you trained in your own loop.
+        centre: The weights around which the prior lies: by default `initial_weights`. With any
+            others the result is no guarantee.
         graph_is_fixed: Your word that the network's own graph, edge weights and features were
-            fixed before the split. Otherwise the triples that built the graph are set aside.
+            fixed before the split. It is not taken for a graph that favours the training triples.
+            By default the triples that built the graph are set aside.
         seed: Of the noise.
     """
     check_delta(delta)
@@ -176,6 +192,8 @@ def measured_bound(
     dataset = data_of(model, dataset)
     check_sizes(dataset.train.size, dataset.full.size)
     sizes, log_graphs, caveats = count_triples(model, dataset, graph_is_fixed)
+    centre, is_drawn = _centre(model, centre)
+    caveats += () if is_drawn else (_OTHER_CENTRE,)
     problem = dataclasses.replace(_problem(model, dataset, centre, sizes), log_graphs=log_graphs)
     clean = problem.margins(problem.weights)
 

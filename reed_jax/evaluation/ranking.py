@@ -9,7 +9,7 @@ from reed_jax.errors import InputError
 from reed_jax.models.decoders import End
 from reed_jax.models.model import Model, data_of
 from reed_jax.models.scorer import Scorer
-from reed_jax.ops.indexing import distinct_pairs
+from reed_jax.ops.layouts import distinct_pairs
 from reed_jax.records import Dataset
 
 

@@ -4,10 +4,13 @@ import dataclasses
 import math
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from reed_jax.backends import in_float64
 from reed_jax.errors import InputError
-from reed_jax.models import activations
-from reed_jax.models.activations import Activations
-from reed_jax.models.aggregators import AggregateFunction, function_of
+from reed_jax.graphs import AggregateFunction, function_of
 from reed_jax.models.decoders import (
     Decoder,
     Distance,
@@ -16,12 +19,12 @@ from reed_jax.models.decoders import (
     Semantic,
     Translational,
 )
-from reed_jax.models.family import Family
+from reed_jax.models.family import Family, is_built_in
 from reed_jax.models.leaves import Leaf
 from reed_jax.models.matrices import Lookup
 from reed_jax.models.methods import DECODERS, ENCODERS
-from reed_jax.models.probing import allows_shortcuts, check_rows_apart
-from reed_jax.models.ramp import Layer
+from reed_jax.models.own import OwnDecoder
+from reed_jax.models.ramp import NAMED, Activations, Layer
 from reed_jax.models.shortcuts import LinearSemantic, LinearTranslational
 from reed_jax.models.spaces import Rows, Space
 from reed_jax.options.config import Config
@@ -56,6 +59,11 @@ class Architecture:
 
     def with_stamp(self, stamp: str) -> "Architecture":
         return dataclasses.replace(self, stamp=stamp)
+
+    @property
+    def own(self) -> OwnDecoder | None:
+        """The user's `TripleModel`, if that is the whole model."""
+        return self.decoder if isinstance(self.decoder, OwnDecoder) else None
 
     @property
     def stored_leaf(self) -> Leaf | None:
@@ -179,7 +187,7 @@ def build_architecture(
         Space(config, side, num_relations, entities, relations, decoder_dim or dim, 0)
         for side in ("false", "true")
     ]
-    phi, rho, psi = (activations.NAMED[str(name)] for name in (config.phi, config.rho, config.psi))
+    phi, rho, psi = (NAMED[str(name)] for name in (config.phi, config.rho, config.psi))
     return Architecture(
         num_entities=sizes.num_entities,
         num_relations=num_relations,
@@ -191,3 +199,61 @@ def build_architecture(
         decoder=_decoder(config.decoder, spaces),
         aggregate=function_of(config.aggregator) if layers else None,
     )
+
+
+_SCALES = (1e-3, 1.0, 1e4)  # a clip or a saturation shows only at some sizes
+
+
+def _draw_factors(family: Family, space: Space, rng: np.random.Generator) -> Any:
+    """Random factors of one relation."""
+    params = {leaf.name: jax.ShapeDtypeStruct(leaf.shape, float) for leaf in family.leaves}
+    relations = jax.ShapeDtypeStruct((space.count, space.relations.width), float)
+    shapes = jax.eval_shape(family.factors, params, None if space.relations.one_hot else relations)
+    return jax.tree.map(lambda x: jnp.asarray(rng.normal(size=x.shape[1:]), x.dtype), shapes)
+
+
+def _close(left: Any, right: Any, tolerance: float) -> bool:
+    return bool(np.max(np.abs(left - right)) <= tolerance * np.max(np.abs(right)))
+
+
+def check_rows_apart(family: Family, space: Space) -> None:
+    """Refuses a `multiply` that mixes its rows, which are whatever a tile happens to hold."""
+    if is_built_in(type(family)) or space.entities.one_hot:
+        return
+    rng = np.random.default_rng(0)
+    with jax.ensure_compile_time_eval(), in_float64():
+        factors = _draw_factors(family, space, rng)
+        rows = jnp.asarray(rng.normal(size=(3, space.width)))
+        together = np.asarray(family.multiply(factors, rows))[1:2]
+        alone = np.asarray(family.multiply(factors, rows[1:2]))
+    if np.isfinite(alone).all() and not _close(together, alone, 1e-2):
+        raise InputError(
+            f"{type(family).__name__}.multiply gives a row another result beside other rows. Treat "
+            "each row alone: take no mean, norm or sum along the first axis."
+        )
+
+
+def allows_shortcuts(family: Family, space: Space) -> bool:
+    """Whether `multiply` is linear in the rows, and in the factors if `linear` says so."""
+    if is_built_in(type(family)):
+        return True
+    replaces_multiply = any(
+        vars(kind).keys() & {"project", "apply"}
+        for kind in type(family).__mro__
+        if not is_built_in(kind)
+    )
+    if replaces_multiply:
+        return False
+    rng = np.random.default_rng(0)
+
+    def is_linear(function: Any, x: Any, y: Any, scale: float) -> bool:
+        mixed = jax.tree.map(lambda a, b: scale * (a - 0.7 * b), x, y)
+        return _close(function(mixed), scale * (function(x) - 0.7 * function(y)), 1e-9)
+
+    with jax.ensure_compile_time_eval(), in_float64():
+        factors, other_factors = (_draw_factors(family, space, rng) for _ in range(2))
+        rows, other_rows = jnp.asarray(rng.normal(size=(2, 3, space.width)))
+        trials = [(lambda x: family.multiply(factors, x), rows, other_rows)]
+        if family.linear:
+            trials.append((lambda x: family.multiply(x, rows), factors, other_factors))
+        return all(is_linear(*trial, scale) for trial in trials for scale in _SCALES)

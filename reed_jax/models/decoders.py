@@ -7,20 +7,21 @@ Everything here follows from `score`; `shortcuts` has faster routes for matrices
 import abc
 import dataclasses
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from reed_jax import ops
+from reed_jax.checks import check_shape
 from reed_jax.errors import InputError
-from reed_jax.models.checks import check_shape
-from reed_jax.models.family import Family
-from reed_jax.models.leaves import Leaf, Params
-from reed_jax.models.norms import Bound, capped, capped_bound, safe_sqrt
+from reed_jax.layers import safe_sqrt
+from reed_jax.models.family import Bound, Family, capped, capped_bound
+from reed_jax.models.leaves import Leaf
 from reed_jax.ops import LazyRows, Pairs, Queries
 from reed_jax.ops.layouts import single_relation
+from reed_jax.pytrees import Params
 
 End = Literal["head", "tail"]
 
@@ -30,6 +31,12 @@ class Encoded(NamedTuple):
 
     entities: Array  # H [entities, width]
     relations: Array | None  # R [original relations, width]; None if one-hot
+    graph: Any = None  # for a `TripleModel`, which passes its own messages
+    key: Array | None = None  # for its dropout
+
+    @property
+    def rows(self) -> tuple[Array, Array | None]:
+        return self.entities, self.relations
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,7 +135,7 @@ class Translational(Decoder):
 
     def moved(self, j: int, params: Params, encoded: Encoded, pairs: Pairs, end: End) -> LazyRows:
         """H[h] Wbar_r + R[r] Ubar_r for heads, and H[t] V_r - R[r] Ubar_r for tails."""
-        H, R = encoded
+        H, R = encoded.rows
         head, translation, tail = self.sides[j]
         projected = (head if end == "head" else tail).project(params, H, R, pairs)
         if translation is None:
@@ -139,7 +146,7 @@ class Translational(Decoder):
     def score(self, j: int, params: Params, encoded: Encoded, queries: Queries) -> Array:
         encoded = self.normalized(encoded)
         heads = self.moved(j, params, encoded, queries.heads, "head")
-        tails = self.sides[j].tail.project(params, *encoded, queries.tails)
+        tails = self.sides[j].tail.project(params, *encoded.rows, queries.tails)
         return -safe_sqrt(ops.squared_distances(heads, tails))
 
     def bound(
@@ -166,7 +173,7 @@ class Semantic(Decoder):
         return tuple(leaf for side in self.sides for leaf in side.leaves)
 
     def score(self, j: int, params: Params, encoded: Encoded, queries: Queries) -> Array:
-        heads = self.sides[j].project(params, *encoded, queries.heads)
+        heads = self.sides[j].project(params, *encoded.rows, queries.heads)
         return ops.dots(heads, LazyRows(encoded.entities, queries.tails.entities))
 
     def bound(
@@ -218,7 +225,7 @@ class FreeFormDecoder(Decoder):
         return tuple(leaf for side in self.sides for leaf in side.leaves)
 
     def score(self, j: int, params: Params, encoded: Encoded, queries: Queries) -> Array:
-        H, R = encoded
+        H, R = encoded.rows
         side, ids = self.sides[j], queries.heads.relations
 
         def score_one(triple: TripleRows) -> Array:

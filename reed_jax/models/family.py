@@ -1,9 +1,9 @@
-"""A family: one matrix per relation, as a view of some leaves and the current R."""
+"""A family: one matrix per relation, as a view of some leaves, with a bound on each one's norm."""
 
 import abc
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +11,46 @@ from jax import Array
 
 from reed_jax import ops
 from reed_jax.errors import InputError
-from reed_jax.models.leaves import Leaf, Params
-from reed_jax.models.norms import Bound
+from reed_jax.models.leaves import Leaf
 from reed_jax.ops import LazyRows, Pairs
 from reed_jax.ops.layouts import Untiled
+from reed_jax.pytrees import Params
+
+
+def capped(rows: Array, floor: float) -> Array:
+    """x / max(||x||, c): unit length above the floor c, and (1/c)-Lipschitz everywhere."""
+    squares = jnp.sum(jnp.square(rows), axis=-1, keepdims=True)
+    return rows / jnp.sqrt(jnp.maximum(squares, floor**2))
+
+
+class Bound(Protocol):
+    """Bounds both the norm of some quantities and how far weight noise can move them.
+
+    Write the triangle inequality and submultiplicativity with `+` and `*`, on bounds and positive
+    constants, and the perturbation bound follows. The rule is that only sums, products and
+    Lipschitz maps that fix zero may be written this way, since each operation also acts on the
+    movement. A map with f(0) != 0 is `f(0)'s norm + its Lipschitz constant * x`.
+    """
+
+    def __add__(self, other: Self | float) -> Self: ...
+    def __radd__(self, other: float) -> Self: ...
+    def __mul__(self, other: Self | float) -> Self: ...
+    def __rmul__(self, other: float) -> Self: ...
+
+    def __getitem__(self, index: Any) -> Self:
+        """The bounds of some blocks or relations."""
+
+    def max(self) -> Self:
+        """One bound that holds for every entry."""
+
+    def at_most(self, size: Array | float) -> Self:
+        """Adds the knowledge that, without noise, the norm is at most `size`."""
+
+
+def capped_bound(rows: Bound, floor: float) -> Bound:
+    """The bound of `capped(rows, floor)`."""
+    return (rows * (1 / floor)).at_most(1.0)
+
 
 _CHANGE_THE_MATRICES = {"multiply", "factors", "apply", "project", "own"}
 

@@ -4,22 +4,20 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from reed_jax import ops
+from reed_jax.checks import check_shape, checked_triples, holds, nan_unless
 from reed_jax.errors import InputError
-from reed_jax.models.aggregators import through
+from reed_jax.graphs import Edges, Layout, checked_edges, fits_graph
 from reed_jax.models.architecture import Architecture
-from reed_jax.models.checks import as_triples, check_shape, holds, nan_unless
 from reed_jax.models.decoders import Encoded
-from reed_jax.models.graphs import Edges, check_graph
-from reed_jax.models.laying_out import Layout, edge_sources, fits_graph, stored_rows
-from reed_jax.models.leaves import Params
-from reed_jax.models.network import Network, find_weights
-from reed_jax.models.norms import capped
-from reed_jax.models.ramp import Propagate, Representations, apply_ramp
-from reed_jax.models.weights import check_stamp, find_params
+from reed_jax.models.family import capped
+from reed_jax.models.network import Network, edge_sources, find_weights, own_graph, stored_rows
+from reed_jax.models.ramp import Propagate, Representations, apply_ramp, through
+from reed_jax.pytrees import Params, check_stamp, find_params
 
 # Applied to the rows of H after the given number of layers; training passes dropout.
 Hook = Callable[[int, Array], Array]
@@ -38,7 +36,7 @@ def checked(network: Network, layout: Layout | None = None) -> Network:
         check_shape("`features.entities`", entities, ("entities", "width"))
     if relations is not None:
         check_shape("`features.relations`", relations, (architecture.num_edge_relations, "width"))
-    valid = check_graph(graph, network.num_entities, architecture.num_edge_relations)
+    u, r, v, valid = checked_edges(graph, network.num_entities, architecture.num_edge_relations)
     if layout is not None:
         valid &= fits_graph(layout, graph)
     if network.stored_pairs is not None:
@@ -47,8 +45,9 @@ def checked(network: Network, layout: Layout | None = None) -> Network:
             "The graph has a (sender, relation) for which this one-hot network has no weights. "
             "Use its own graph or a part of it, or train on features or with inputs='embedding'.",
         )
-    edges = graph.edges._replace(weights=nan_unless(valid, graph.edges.weights))
-    return network.replace(graph=graph._replace(edges=edges))
+    edges = Edges(nan_unless(valid, graph.edges.weights), r)
+    graph = graph._replace(senders=u, edges=edges, receivers=v)
+    return network.replace(graph=jax.tree.map(jnp.asarray, graph))
 
 
 def input_representations(network: Network, params: Params) -> Representations:
@@ -121,11 +120,14 @@ def in_chunks(chunk: int | None) -> Propagate:
     return functools.partial(ops.propagate, chunk=chunk)
 
 
-def for_decoder(architecture: Architecture, final: Representations) -> Encoded:
+def for_decoder(network: Network, final: Representations, key: Array | None = None) -> Encoded:
     """Drops the inverse and self-loop relations, which are never scored."""
     entities, relations = final
     assert entities is not None
-    return Encoded(entities, None if relations is None else relations[: architecture.num_relations])
+    if network.architecture.own:
+        return Encoded(entities, None, own_graph(network.graph, final), key)
+    count = network.architecture.num_relations
+    return Encoded(entities, None if relations is None else relations[:count])
 
 
 def encode(
@@ -146,8 +148,9 @@ def encode(
 def decode(network: Network, params: Params, final: Representations, triples: Array) -> Array:
     """The scores [n, 2] of ids [n, 3], from the encoder's output."""
     architecture = network.architecture
-    queries = ops.Queries.of(as_triples(triples))
-    return architecture.decoder.scores(params, for_decoder(architecture, final), queries)
+    encoded = for_decoder(network, final)
+    triples, valid = checked_triples(triples, len(encoded.entities), architecture.num_relations)
+    return nan_unless(valid, architecture.decoder.scores(params, encoded, ops.Queries.of(triples)))
 
 
 def scores(
@@ -155,9 +158,9 @@ def scores(
 ) -> Array:
     """Returns f(h, r, t) as [n, 2], false then true, for ids [n, 3].
 
-    The other arguments are as in `encode`. The shape of `triples` is checked, and its ids are not.
+    The other arguments are as in `encode`. An id out of range raises `InputError`. If it is
+    traced, the scores are NaN.
     """
-    triples = as_triples(triples)
     params = find_weights(network, weights).params
     final = all_representations(checked(network, layout), params, layout)[-1]
     return decode(network, params, final, triples)

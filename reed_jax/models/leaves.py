@@ -6,47 +6,15 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import flax.serialization
 import jax
 import jax.numpy as jnp
 import jraph
 import numpy as np
 from jax import Array
 
-Params = dict[str, Array]
+from reed_jax.pytrees import STAMP_MARK, Params, UnreadNorms, arrays_by_name, check_stamp, only
+
 _PADDED_DRAW = 2**20  # numbers in a leaf, up to which its draw is padded to share a program
-
-
-@jax.tree_util.register_pytree_with_keys_class
-class UnreadNorms(dict[str, Array]):
-    """A `Weights.rest` that knows its graph, by a hash of the rows that the graph reads.
-
-    The stamp is static, so it adds no leaf, and another graph is noticed even under `jit`.
-    """
-
-    def __init__(self, norms: Any = (), stamp: str | None = None) -> None:
-        super().__init__(norms)
-        self.stamp = stamp
-
-    def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Array]], Any]:
-        names = tuple(sorted(self))
-        return [(jax.tree_util.DictKey(name), self[name]) for name in names], (names, self.stamp)
-
-    @classmethod
-    def tree_unflatten(cls, static: Any, arrays: Any) -> "UnreadNorms":
-        names, stamp = static
-        return cls(zip(names, arrays, strict=True), stamp)
-
-
-def _stored(norms: UnreadNorms) -> dict[str, Any]:
-    return {**norms, "stamp": norms.stamp}
-
-
-def _restored(like: UnreadNorms, stored: dict[str, Any]) -> UnreadNorms:
-    return UnreadNorms({name: stored[name] for name in like}, stored.get("stamp", like.stamp))
-
-
-flax.serialization.register_serialization_state(UnreadNorms, _stored, _restored)
 
 
 def stamped(rest: Params, stamp: str | None) -> Params:
@@ -190,3 +158,19 @@ def init_leaves(
         for index, draws in zip(group, squares, strict=True):
             rest[leaves[index].name] = leaves[index].deviation ** 2 * draws
     return dict(sorted(params.items())), dict(sorted(rest.items()))
+
+
+def rest_variable_name(leaf: Leaf, stamp: str | None) -> str:
+    return f"{leaf.name}{STAMP_MARK}{stamp or ''}"
+
+
+def find_rest(tree: Any, leaves: Sequence[Leaf], stamp: str | None) -> Params:
+    """`Weights.rest` in `tree`. Unread rows change no score, so any that are missing count as 0."""
+    check_stamp(tree, stamp)
+    found, rest = arrays_by_name(tree), {}
+    for leaf in leaves:
+        if leaf.compact:
+            shape = (leaf.num_matrices,)
+            fitting = [x for x in found.get(leaf.name, []) if jnp.shape(x) == shape]
+            rest[leaf.name] = only(leaf.name, fitting) if fitting else jnp.zeros(shape)
+    return stamped(rest, stamp)

@@ -5,17 +5,18 @@ import math
 from collections.abc import Callable
 
 from reed_jax.errors import InputError
-from reed_jax.models import matrices, structured
-from reed_jax.models.aggregators import (
+from reed_jax.graphs import (
     OWN_AGGREGATORS,
     AggregateFunction,
     OwnAggregator,
     WeightFunction,
 )
+from reed_jax.layers import protocol_deviation
+from reed_jax.models import matrices
 from reed_jax.models.decoders import Distance, FreeForm
 from reed_jax.models.family import Family
 from reed_jax.models.ramp import Layer
-from reed_jax.models.spaces import Space, protocol_deviation
+from reed_jax.models.spaces import Space
 from reed_jax.options.config import AGGREGATORS, DECODER_NAMES, ENCODER_NAMES
 
 
@@ -102,11 +103,11 @@ def _translation(space: Space) -> Family:
 
 
 def transe(space: Space) -> Distance:
-    return Distance(structured.Identity(()), _translation(space), structured.Identity(()))
+    return Distance(matrices.Identity(()), _translation(space), matrices.Identity(()))
 
 
 def transh(space: Space) -> Distance:
-    plane = structured.Hyperplane(space.vectors("normal", space.width**-0.5))
+    plane = matrices.Hyperplane(space.vectors("normal", space.width**-0.5))
     return Distance(plane, _translation(space), plane)
 
 
@@ -118,11 +119,11 @@ def transr(space: Space) -> Distance:
 def rotate(space: Space) -> Distance:
     space.require_multiple("RotatE", 2)
     angles = space.vectors("angles", math.pi / 2, width=space.width // 2)
-    return Distance(structured.Rotation(angles), None, structured.Identity(()))
+    return Distance(matrices.Rotation(angles), None, matrices.Identity(()))
 
 
 def pairre(space: Space) -> Distance:
-    head, tail = (structured.Diagonal(space.vectors(end, 1.0)) for end in ("head", "tail"))
+    head, tail = (matrices.Diagonal(space.vectors(end, 1.0)) for end in ("head", "tail"))
     return Distance(head, None, tail)
 
 
@@ -137,7 +138,7 @@ def _bilinear(name: str, family: type[Family], multiple: int = 1) -> DecoderMeth
         space.require_multiple(name, multiple)
         if space.config.relation_start == "identity":  # the true score less the false one is x . y
             return family(space.vectors("r", 0.07, mean=0.5 if space.prefix == "true" else -0.5))
-        spreads = family is structured.Circulant  # each entry of r meets every coordinate
+        spreads = family is matrices.Circulant  # each entry of r meets every coordinate
         return family(space.vectors("r", space.width**-0.5 if spreads else 0.5))
 
     return DecoderMethod(side)
@@ -157,15 +158,15 @@ DECODERS = {
     "transh": DecoderMethod(transh),
     "transr": DecoderMethod(transr),
     "rotate": DecoderMethod(rotate),
-    "pairre": DecoderMethod(pairre, floor=structured.UNIT_FLOOR),
+    "pairre": DecoderMethod(pairre, floor=matrices.UNIT_FLOOR),
     "sm": DecoderMethod(sm),
     "rescal": DecoderMethod(rescal),
-    "distmult": _bilinear("DistMult", structured.Diagonal),
-    "hole": _bilinear("HolE", structured.Circulant),
-    "complex": _bilinear("ComplEx", structured.Complex, 2),
-    "analogy": _bilinear("ANALOGY", structured.Analogy, 4),
-    "simple": _bilinear("SimplE", structured.Crossed, 2),
-    "quate": _bilinear("QuatE", structured.Quaternion, 4),
+    "distmult": _bilinear("DistMult", matrices.Diagonal),
+    "hole": _bilinear("HolE", matrices.Circulant),
+    "complex": _bilinear("ComplEx", matrices.Complex, 2),
+    "analogy": _bilinear("ANALOGY", matrices.Analogy, 4),
+    "simple": _bilinear("SimplE", matrices.Crossed, 2),
+    "quate": _bilinear("QuatE", matrices.Quaternion, 4),
 }
 
 

@@ -1,14 +1,15 @@
-"""A trained model."""
+"""A trained model, and the check that its config and facts give its network back."""
 
 import dataclasses
 import functools
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from reed_jax.errors import InputError
 from reed_jax.models.leaves import Weights
-from reed_jax.models.network import Network
+from reed_jax.models.network import Network, build_network, own_graph, own_network
 from reed_jax.models.scorer import Scorer
 from reed_jax.options.config import Config
 from reed_jax.records import Dataset, Vocabulary
@@ -61,10 +62,18 @@ class Model:
         """Holds the encoder's output, so that it is computed once."""
         return Scorer(self.network, self.weights)
 
+    @property
+    def params(self) -> Any:
+        """The trained parameters. For a `TripleModel`, they are the pytree that `apply` takes."""
+        network, own = self.network, self.network.architecture.own
+        if own is None:
+            return self.weights.params
+        return own.tree(self.weights.params, own_graph(network.graph, network.features))
+
     def margins(self, triples: np.ndarray) -> np.ndarray:
         """f[1] - f[0] through the relation's threshold, for ids [n, 3]. Above zero says true.
 
-        Computed in float64 on the host.
+        Computed in float64 on the host; a `TripleModel` keeps its own precision.
         """
         return self.thresholds.apply(self.scorer.margins(triples), np.asarray(triples)[:, 1])
 
@@ -82,3 +91,53 @@ def data_of(model: Model, dataset: Dataset | None) -> Dataset:
             "`transfer` for a model on features."
         )
     return dataset
+
+
+def _sorted_edges(network: Network) -> list[np.ndarray]:
+    graph = jax.device_get(network.graph)
+    ids = (graph.senders, graph.edges.relations, graph.receivers)
+    order = np.lexsort(ids)
+    return [column[order] for column in (*ids, graph.edges.weights)]
+
+
+def _same_features(own: Any, rebuilt: Any) -> bool:
+    if own is None or rebuilt is None:
+        return own is rebuilt
+    return own.shape == rebuilt.shape and np.allclose(own, rebuilt, rtol=1e-6, atol=0)
+
+
+def _difference(own: Network, rebuilt: Network) -> str | None:
+    if not all(map(_same_features, own.features, rebuilt.features)):
+        return "input features"
+    *own_ids, own_weights = _sorted_edges(own)
+    *ids, weights = _sorted_edges(rebuilt)
+    passes_messages = own.architecture.layers or own.architecture.own
+    if passes_messages and not all(map(np.array_equal, own_ids, ids)):
+        return "edges"
+    if not own.architecture.own and own.architecture != rebuilt.architecture:
+        return "layers, widths, activations or decoder"
+    if own.architecture.layers and not np.allclose(own_weights, weights, rtol=1e-5, atol=0):
+        return "edge weights"
+    return None
+
+
+def check_rebuildable(model: Model, fate: str, features: Any = None) -> None:
+    """Refuses a model that would come back as another. `features` are by default its own."""
+    features = features or model.network.features
+    own = model.network.architecture.own
+    build: Any = own_network if own else build_network
+    rebuilt = build(
+        own.model if own else model.config,
+        model.facts,
+        len(model.vocabulary.entities),
+        len(model.vocabulary.relations),
+        entity_features=features[0],
+        relation_features=features[1],
+    )
+    difference = _difference(model.network, rebuilt)
+    if difference is not None:
+        raise InputError(
+            f"This model cannot be {fate}: its {difference} are not those that its config and data "
+            "give. Pass `as_model` the config that the network was built from. A network that no "
+            "config describes must be rebuilt by your own code, with `model.weights` kept apart."
+        )

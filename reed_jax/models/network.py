@@ -11,17 +11,25 @@ import jraph
 import numpy as np
 from jax import Array
 
+from reed_jax.checks import check_shape, check_triples
 from reed_jax.errors import InputError
-from reed_jax.models.aggregators import edge_weights, function_of
+from reed_jax.graphs import (
+    Edges,
+    Layout,
+    add_inverses_and_self_loops,
+    edge_weights,
+    function_of,
+    lay_out,
+    triples_to_graph,
+)
 from reed_jax.models.architecture import Architecture, Sizes, build_architecture, resolve
-from reed_jax.models.checks import check_shape, check_triples
-from reed_jax.models.graphs import Edges, add_inverses_and_self_loops, triples_to_graph
-from reed_jax.models.leaves import Weights, init_leaves, stamped
+from reed_jax.models.leaves import Weights, find_rest, init_leaves, stamped
 from reed_jax.models.methods import ENCODERS
-from reed_jax.models.ramp import Representations
-from reed_jax.models.weights import find_params, find_rest
-from reed_jax.ops.indexing import distinct_pairs
+from reed_jax.models.own import TripleModel, own_decoder
+from reed_jax.models.ramp import NAMED, Activations, Representations
+from reed_jax.ops.layouts import Pairs, StoredRows, distinct_pairs, find_pairs, pair_ranks
 from reed_jax.options.config import Config
+from reed_jax.pytrees import find_params
 
 
 class Network(flax.struct.PyTreeNode):
@@ -60,6 +68,19 @@ def _message_graph(
     )
 
 
+def _inputs(
+    entity_features: Any, relation_features: Any, num_entities: int, num_relations: int
+) -> Representations:
+    if entity_features is not None:
+        check_shape("`entity_features`", entity_features, (num_entities, "width"))
+    if relation_features is not None:
+        remedy = "Give rows for the relations, then their inverses, then the self-loop."
+        rows = 2 * num_relations + 1
+        check_shape("`relation_features`", relation_features, (rows, "width"), remedy)
+    features = (entity_features, relation_features)
+    return Representations(*(None if x is None else jnp.asarray(x, float) for x in features))
+
+
 def build_network(
     config: Config,
     facts: np.ndarray,
@@ -94,20 +115,14 @@ def build_network(
 
     if config.inputs != "features":
         entity_features = relation_features = None
-    if entity_features is not None:
-        check_shape("`entity_features`", entity_features, (num_entities, "width"))
-    if relation_features is not None:
-        remedy = "Give rows for the relations, then their inverses, then the self-loop."
-        rows = 2 * num_relations + 1
-        check_shape("`relation_features`", relation_features, (rows, "width"), remedy)
-    features = (entity_features, relation_features)
+    inputs = _inputs(entity_features, relation_features, num_entities, num_relations)
 
     senders, relations, _ = distinct_pairs(graph.senders, graph.edges.relations)
     sizes = Sizes(
         num_entities,
         num_relations,
         len(senders),
-        *(None if array is None else array.shape[1] for array in features),
+        *(None if array is None else array.shape[1] for array in inputs),
     )
     architecture = build_architecture(
         config, sizes, relation_dim=relation_dim, decoder_dim=decoder_dim
@@ -119,12 +134,47 @@ def build_network(
         stored_pairs = (senders, relations)
         digest = hashlib.sha256(np.stack(stored_pairs).astype("<i4").tobytes()).hexdigest()
         architecture = architecture.with_stamp(digest[:16])
-    inputs = Representations(*(None if x is None else jnp.asarray(x, float) for x in features))
     return Network(architecture, *jax.device_put((graph, inputs, owners, stored_pairs)))
+
+
+def own_graph(graph: jraph.GraphsTuple, features: Representations) -> jraph.GraphsTuple:
+    """A network's graph as a `TripleModel` is handed it."""
+    nodes, relations = features
+    return graph._replace(nodes=nodes, edges=graph.edges.relations, globals=relations)
+
+
+def own_network(
+    model: TripleModel,
+    facts: np.ndarray,
+    num_entities: int,
+    num_relations: int,
+    *,
+    entity_features: np.ndarray | None = None,
+    relation_features: np.ndarray | None = None,
+) -> Network:
+    """The network in which `model` is handed the graph of `facts`."""
+    check_triples(facts, num_entities, num_relations)
+    graph = jax.device_put(_message_graph(facts, num_entities, num_relations, True, ["sum"]))
+    if entity_features is None:
+        entity_features = np.zeros((num_entities, 0))
+    inputs = _inputs(entity_features, relation_features, num_entities, num_relations)
+    architecture = Architecture(
+        num_entities=num_entities,
+        num_relations=num_relations,
+        num_edge_relations=2 * num_relations + 1,
+        entity_table=None,
+        relation_table=None,
+        layers=(),
+        activations=Activations(NAMED["identity"], NAMED["identity"], NAMED["identity"]),
+        decoder=own_decoder(model, own_graph(graph, inputs), num_relations),
+    )
+    return Network(architecture, graph, inputs, {})
 
 
 def init_weights(network: Network, key: Array) -> Weights:
     """Draws initial weights. As in the protocol, they are not yet normalized."""
+    if own := network.architecture.own:
+        return Weights(own.draw(key, own_graph(network.graph, network.features)), {})
     params, rest = init_leaves(key, network.architecture.leaves, network.owners)
     return Weights(params, stamped(rest, network.architecture.stamp))
 
@@ -133,8 +183,37 @@ def find_weights(network: Network, tree: Any) -> Weights:
     """The network's `Weights`, out of any pytree that holds them under their names.
 
     That may be a Linen module's variables, an NNX module or its state, with other leaves beside
-    them. Refuses leaves of another shape, and one-hot weights of another graph.
+    them. For a `TripleModel` it may be what `init` gives.
+    Refuses leaves of another shape, and one-hot weights of another graph.
     """
     architecture = network.architecture
+    if architecture.own:
+        tree = architecture.own.named(tree.params if isinstance(tree, Weights) else tree)
     rest = find_rest(tree, architecture.leaves, architecture.stamp)
     return Weights(find_params(tree, {leaf.name: leaf.shape for leaf in architecture.leaves}), rest)
+
+
+def stored_rows(network: Network) -> tuple[StoredRows, Array]:
+    """Each edge's row of a compact first W_r, and whether it has one."""
+    assert network.stored_pairs is not None
+    graph = network.graph
+    slots, found = find_pairs(network.stored_pairs, (graph.senders, graph.edges.relations))
+    return StoredRows(slots, network.stored_pairs[1]), found
+
+
+def edge_sources(network: Network, layout: Layout | None = None) -> Pairs:
+    """Each edge's (sender, relation), with whatever the layout has worked out already."""
+    graph = network.graph
+    sources = layout or Pairs(graph.senders, graph.edges.relations)
+    if network.stored_pairs is not None and sources.stored is None:
+        return sources._replace(stored=stored_rows(network)[0])
+    return sources
+
+
+def lay_out_network(network: Network, kind: str) -> Layout:
+    """`lay_out`, with the stored rows of a network that is as `build_network` made it."""
+    layout = lay_out(network, kind)
+    if network.stored_pairs is None:
+        return layout
+    ranks = pair_ranks(np.asarray(layout.entities), np.asarray(layout.relations))
+    return layout._replace(stored=StoredRows(jax.device_put(ranks), network.stored_pairs[1]))

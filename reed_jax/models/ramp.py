@@ -1,18 +1,90 @@
-"""The equation of the relation-aware message-passing (RAMP) layer. Every encoder runs this."""
+"""The RAMP layer of `layers.py`, for any families of matrices. Every named encoder runs this."""
 
 import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from reed_jax import ops
-from reed_jax.models.activations import Activation, Activations
-from reed_jax.models.family import Family, matmul
-from reed_jax.models.leaves import Leaf, Params
-from reed_jax.models.norms import capped
+from reed_jax.checks import check_shape
+from reed_jax.errors import InputError
+from reed_jax.graphs import AggregateFunction
+from reed_jax.layers import ACTIVATIONS, Function, activation
+from reed_jax.models.family import Family, capped, matmul
+from reed_jax.models.leaves import Leaf
 from reed_jax.ops.plain import Send
+from reed_jax.pytrees import Params
+
+
+class Activation(NamedTuple):
+    """An elementwise function that is zero at zero, with its Lipschitz constant, for the bounds."""
+
+    function: Function
+    lipschitz: float
+
+    def __call__(self, rows: Array) -> Array:
+        return self.function(rows)
+
+
+NAMED = {name: Activation(function, 1.0) for name, function in ACTIVATIONS.items()}
+
+
+class Activations(NamedTuple):
+    phi: Activation  # after a layer
+    rho: Activation  # on the aggregated messages
+    psi: Activation  # on a message's input
+    floor: float | None = None  # c, if entity rows become x / max(||x||, c) after phi
+
+
+def as_activation(given: str | Function) -> Activation:
+    """Looks a name or a known function up. Any other function gets an infinite constant."""
+    if isinstance(given, Activation):
+        return given
+    function = activation(given)
+    known = (named for named in NAMED.values() if named.function is function)
+    return next(known, Activation(function, np.inf))
+
+
+def provable_activation(symbol: str, given: str | Function) -> Activation:
+    """`as_activation`, for a function that the bounds' proof covers.
+
+    A declared constant is tried on a grid. That catches a slip, and proves nothing.
+    """
+    declared = as_activation(given)
+    if declared in NAMED.values():
+        return declared
+    if not 0 < declared.lipschitz < np.inf:
+        raise InputError(
+            f"The bounds need the Lipschitz constant of {symbol}. Pass "
+            f"{symbol}=reed_jax.Activation(function, lipschitz), or one of: {', '.join(NAMED)}."
+        )
+    outer = np.geomspace(10.1, 1e4, 100)
+    grid = np.concatenate([-outer[::-1], np.arange(-320, 321) / 32, outer]).astype(np.float32)
+    table = np.stack([grid, np.roll(grid, 100), 3 * grid[::-1] + 1])
+    with jax.ensure_compile_time_eval():
+        together = np.asarray(declared(jnp.asarray(table)), float)
+        alone = jax.vmap(declared.function)(jnp.asarray(table).reshape(-1, 1, 1))
+    apart = np.asarray(alone, float).reshape(table.shape)
+    values = apart[0]
+    if not np.allclose(together, apart, rtol=1e-4, atol=1e-6):
+        raise InputError(f"The bounds need {symbol} to act on each entry alone, and it does not.")
+    at_zero = values[grid == 0].item()
+    if at_zero != 0:
+        raise InputError(
+            f"The bounds need {symbol}(0) = 0, but it is {at_zero:.3g}. Subtract that value."
+        )
+    slope = np.max(np.abs(np.diff(values) / np.diff(grid)))
+    if not slope <= declared.lipschitz * (1 + 1e-4):
+        raise InputError(
+            f"{symbol} has a slope of {slope:.4g}, above the Lipschitz constant "
+            f"{declared.lipschitz} that was declared. Declare one that holds everywhere."
+        )
+    return declared
+
 
 Propagate = Callable[[Send, ops.EdgeList], Array]
 
@@ -39,6 +111,20 @@ class Representations(NamedTuple):
 
     entities: Array | None  # [entities, width]
     relations: Array | None  # [relations with inverses and the self-loop, width]
+
+
+def through(aggregate: AggregateFunction) -> Propagate:
+    """Passes the weighted messages to `aggregate`, in place of summing them."""
+
+    def propagate(send: Send, edges: ops.EdgeList) -> Array:
+        messages = send(edges.sources).rows()
+        messages *= edges.weights[:, None].astype(messages.dtype)
+        received = aggregate(messages, edges.receivers, edges.num_receivers)
+        shape = (edges.num_receivers, messages.shape[1])
+        check_shape("The aggregator's result", received, shape, "Return one row for each node.")
+        return received
+
+    return propagate
 
 
 def _activated(psi: Activation, rows: Array | None, dtype: jnp.dtype) -> tuple[Array | None, Array]:

@@ -9,14 +9,15 @@ import jax
 import numpy as np
 from jax import Array
 
-from reed_jax.backends import QUICK_COMPILATION
-from reed_jax.models.checks import check_triples
+from reed_jax.backends import QUICK_COMPILATION, in_float64, widened
+from reed_jax.checks import check_triples
+from reed_jax.errors import InputError
 from reed_jax.models.decoders import Decoder, Encoded, End
 from reed_jax.models.forward import encode, for_decoder
-from reed_jax.models.leaves import Params, Weights
+from reed_jax.models.leaves import Weights
 from reed_jax.models.network import Network, find_weights
 from reed_jax.ops import Queries
-from reed_jax.precision import in_float64, widened
+from reed_jax.pytrees import Params
 
 EDGE_CHUNK = 2**18
 _TRIPLE_CHUNK = 2**15
@@ -25,7 +26,7 @@ _COMPLETION_CELLS = 2**22  # queries times entities
 
 @functools.partial(jax.jit, compiler_options=QUICK_COMPILATION)
 def encode_for_decoder(network: Network, weights: Weights) -> Encoded:
-    return for_decoder(network.architecture, encode(network, weights, chunk=EDGE_CHUNK))
+    return for_decoder(network, encode(network, weights, chunk=EDGE_CHUNK))
 
 
 @functools.partial(jax.jit, static_argnums=0, compiler_options=QUICK_COMPILATION)
@@ -56,18 +57,32 @@ class Scorer:
     """Runs the encoder once, then the decoder on request.
 
     With `float64` it computes on the host, so that a verdict does not depend on the accelerator.
+    A `TripleModel` runs in its own precision.
     """
 
     def __init__(self, network: Network, weights: Weights, *, float64: bool = True) -> None:
         self._decoder = network.architecture.decoder
         self._sizes = (network.num_entities, network.architecture.num_relations)
-        self._float64 = float64
+        self._float64 = float64 = float64 and not network.architecture.own
         weights = find_weights(network, weights)
         with self._precision():
             if float64:
                 network, weights = jax.device_put(widened((network, weights)))
             self.encoded = encode_for_decoder(network, weights)
         self._params = {x.name: weights.params[x.name] for x in self._decoder.leaves}
+        if network.architecture.own:
+            self._check_triples_apart()
+
+    def _check_triples_apart(self) -> None:
+        """A bound is for one verdict on each triple, whatever it is scored beside."""
+        entities, relations = self._sizes
+        triples = np.random.default_rng(0).integers(0, [entities, relations, entities], (96, 3))
+        first, second = self.margins(triples[:64]), self.margins(triples[32:])
+        if np.abs(first[32:] - second[:32]).max() > 1e-2 * np.abs(first).max():
+            raise InputError(
+                "`apply` gives a triple another score beside other triples. Take no mean, norm or "
+                "softmax across them, as BatchNorm does, and drop out only with `key`."
+            )
 
     @contextlib.contextmanager
     def _precision(self) -> Iterator[None]:

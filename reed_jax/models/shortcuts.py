@@ -10,14 +10,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from reed_jax import ops
+from reed_jax.layers import safe_sqrt
 from reed_jax.models.decoders import Encoded, End, Semantic, Translational
 from reed_jax.models.family import Family
-from reed_jax.models.leaves import Params
-from reed_jax.models.matrices import Dense
-from reed_jax.models.norms import safe_sqrt
-from reed_jax.models.structured import Identity
+from reed_jax.models.matrices import Dense, Identity
 from reed_jax.ops import LazyRows, Pairs, Queries, take
 from reed_jax.ops.layouts import joined_ends, single_relation
+from reed_jax.pytrees import Params
 
 _OTHER_END: dict[End, End] = {"head": "tail", "tail": "head"}
 
@@ -66,7 +65,7 @@ class LinearTranslational(Translational):
         ends = joined_ends(queries, self.num_relations) if self._has_free_matrices else None
         if ends is None:
             return super().margins(params, encoded, queries)
-        H, R = self.normalized(encoded)
+        H, R = self.normalized(encoded).rows
         of_heads = jnp.concatenate([side.head.factors(params, R) for side in self.sides], axis=2)
         of_tails = jnp.concatenate([side.tail.factors(params, R) for side in self.sides], axis=2)
         projected = self.sides[0].head.apply(jnp.concatenate([of_heads, of_tails]), H, ends)
@@ -109,7 +108,7 @@ class LinearTranslational(Translational):
         """Expands ||q - x M_r||^2, so that no array is [n, entities, width]."""
         encoded = self.normalized(encoded)
         sought = _only(encoded, among)
-        H, R = sought
+        H, R = sought.rows
         given = Pairs(known, relations)
         each_target = Pairs(jnp.arange(len(known)), relations)
 
@@ -138,7 +137,7 @@ class LinearTranslational(Translational):
         @jax.checkpoint
         def under(relation: Array) -> Array:
             pairs = single_relation(everyone, relation)
-            return _squared_lengths(family.project(params, *encoded, pairs).rows())
+            return _squared_lengths(family.project(params, *encoded.rows, pairs).rows())
 
         size = min(len(relations), self.num_relations)
         distinct, ranks = jnp.unique(relations, size=size, return_inverse=True)
@@ -148,7 +147,7 @@ class LinearTranslational(Translational):
 class LinearSemantic(Semantic):
     def _difference(self, params: Params, encoded: Encoded, pairs: Pairs, end: End) -> LazyRows:
         """H[e] (Ubar_r^1 - Ubar_r^0) for heads, and with the transpose for tails."""
-        H, R = encoded
+        H, R = encoded.rows
         false, true = self.sides
         false_factors, true_factors = false.factors(params, R), true.factors(params, R)
         transpose = end == "tail"

@@ -4,6 +4,7 @@ import dataclasses
 import math
 
 from reed_jax.errors import InputError
+from reed_jax.layers import protocol_deviation
 from reed_jax.models.family import Family
 from reed_jax.models.leaves import Leaf
 from reed_jax.models.matrices import Basis, Block, Dense, Lookup, Shared
@@ -96,7 +97,3 @@ class Space:
                 f"{method} needs a width that is a multiple of {step}, but it is {self.width}. "
                 f"Use --dim {choices}{remedy}."
             )
-
-
-def protocol_deviation(a: int, b: int) -> float:
-    return 2 / math.sqrt(a + b)

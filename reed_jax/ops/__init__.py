@@ -7,9 +7,8 @@
 `plain` has each in a few lines, and is the oracle for `tuned`, which the models call.
 """
 
-from reed_jax.ops.layouts import Pairs, Queries
+from reed_jax.ops.layouts import LazyRows, Pairs, Queries, take
 from reed_jax.ops.plain import EdgeList
-from reed_jax.ops.rows import LazyRows, take
 from reed_jax.ops.tuned import dots, project, propagate, squared_distances
 
 __all__ = [

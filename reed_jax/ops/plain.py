@@ -9,8 +9,7 @@ import jax.numpy as jnp
 import jraph
 from jax import Array
 
-from reed_jax.ops.layouts import Pairs
-from reed_jax.ops.rows import LazyRows, take
+from reed_jax.ops.layouts import LazyRows, Pairs, take
 
 # Maps one relation's factors and some rows [n, a] to rows @ M_r, [n, b].
 Multiply = Callable[[Any, Array], Array]

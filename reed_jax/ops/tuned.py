@@ -13,9 +13,8 @@ import numpy as np
 from jax import Array
 
 from reed_jax.ops import plain
-from reed_jax.ops.layouts import Pairs, Untiled, pack
+from reed_jax.ops.layouts import LazyRows, Pairs, Untiled, pack, take
 from reed_jax.ops.plain import EdgeList, Multiply, Send
-from reed_jax.ops.rows import LazyRows, take
 
 
 def _split(rows: Array, groups: list[Array]) -> list[Array]:

@@ -16,9 +16,8 @@ from reed_jax.io.atomic import staged_folder
 from reed_jax.io.ownership import PathLike, as_path
 from reed_jax.io.versioned import header, json_bytes, read_versioned
 from reed_jax.models.leaves import Weights, stamped
-from reed_jax.models.model import History, Model, Thresholds, data_of
+from reed_jax.models.model import History, Model, Thresholds, check_rebuildable, data_of
 from reed_jax.models.network import Network, build_network
-from reed_jax.models.rebuilding import check_rebuildable
 from reed_jax.options.config import Config
 from reed_jax.records import SPLITS, Dataset, Labelled, Vocabulary
 from reed_jax.saving.checkpoints import is_unfinished
@@ -90,6 +89,11 @@ def save_model(fitted: Storable | Model, out: PathLike, *, overwrite: bool = Fal
     else:
         raise InputError(
             f"Cannot save a {type(fitted).__name__}. Pass the result of `fit` or `train`."
+        )
+    if stored.model.network.architecture.own:
+        raise InputError(
+            "A `TripleModel` is code, which a saved model never holds. Keep `model.params` "
+            "yourself, as with flax.serialization, and give them to `as_model` later."
         )
     features = (stored.dataset.entity_features, stored.dataset.relation_features)
     check_rebuildable(stored.model, "saved", features)

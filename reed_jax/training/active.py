@@ -15,11 +15,11 @@ from jax import Array
 from reed_jax.backends import best_layout, current_device
 from reed_jax.models.decoders import Encoded
 from reed_jax.models.forward import all_representations, for_decoder
-from reed_jax.models.leaves import Params
 from reed_jax.models.losses import hinge
 from reed_jax.ops import Pairs, Queries
 from reed_jax.ops.layouts import Tiles, Tiling, pack
 from reed_jax.options.config import Config
+from reed_jax.pytrees import Params
 from reed_jax.training.inputs import TracedOptions, TrainingArrays
 
 _HEIGHT = 32  # of a tile of active triples
@@ -84,7 +84,7 @@ def loss_and_gradient(
 
     def encode(params: Params) -> Encoded:
         final = all_representations(arrays.network, params, arrays.layout)[-1]
-        return for_decoder(architecture, final)
+        return for_decoder(arrays.network, final)
 
     def margins_and_pullback(queries: Any) -> Any:
         margins = functools.partial(architecture.decoder.margins, queries=queries)

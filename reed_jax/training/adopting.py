@@ -8,15 +8,14 @@ import numpy as np
 
 from reed_jax.errors import InputError
 from reed_jax.evaluation.thresholds import fit_thresholds
+from reed_jax.evaluation.validation import check_validation
 from reed_jax.models.architecture import resolve
 from reed_jax.models.forward import checked
-from reed_jax.models.model import Model, Thresholds
+from reed_jax.models.model import Model, Thresholds, check_rebuildable
 from reed_jax.models.network import Network, find_weights
-from reed_jax.models.rebuilding import check_rebuildable
 from reed_jax.options.config import Config
 from reed_jax.records import SPLITS, Dataset, Vocabulary
 from reed_jax.training.untrained import Untrained
-from reed_jax.training.validation import check_validation
 
 
 def _graph_facts(network: Network) -> np.ndarray:
@@ -40,6 +39,8 @@ def as_model(network: Network, weights: Any, dataset: Dataset, config: Config) -
             f"{dataset.num_entities} and {dataset.num_relations}. Pass the data it was built for."
         )
     checked(network)
+    if network.architecture.own:
+        config = config.replace(normalization="none")
     config = resolve(config, has_features=dataset.entity_features is not None)
     model = Model(
         config,
@@ -87,18 +88,20 @@ def _with_relations(dataset: Dataset, relations: tuple[str, ...]) -> Dataset:
 def transfer(model: Model, dataset: Dataset, *, graph_share: float = 1.0) -> Model:
     """Applies a model on features to another graph, whose entities may all be new.
 
-    `dataset` needs `entity_features` of the model's width. Messages pass along the first
+    That may also be a `TripleModel` whose parameters do not depend on the entities. `dataset` needs
+    any `entity_features` that the model reads, of the same width. Messages pass along the first
     `graph_share` of its training facts, and nothing is trained. Relations are matched by name, and
     keep the model's ids, features and thresholds; the result's `dataset` has those ids.
     """
     own_entities, own_relations = model.network.features
+    own = model.network.architecture.own
     if own_entities is None:
         raise InputError(
             f"This model learned its own entities (inputs={model.config.inputs!r}), so it knows "
             "nothing of others. Train on data with `entity_features`."
         )
     width, features = own_entities.shape[1], dataset.entity_features
-    if features is None or features.shape[1:] != (width,):
+    if (0 if features is None else features.shape[1]) != width:
         found = "none" if features is None else f"shape {list(features.shape)}"
         raise InputError(f"The model needs entity features of width {width}; the data has {found}.")
     check_rebuildable(model, "moved to another graph")
@@ -106,5 +109,8 @@ def transfer(model: Model, dataset: Dataset, *, graph_share: float = 1.0) -> Mod
         _with_relations(dataset, model.vocabulary.relations),
         relation_features=None if own_relations is None else np.asarray(own_relations),
     )
-    untrained = Untrained.of(dataset, model.config.replace(graph_share=graph_share))
-    return Model(*untrained, model.weights, model.thresholds, model.history, dataset)
+    untrained = Untrained.of(
+        dataset, model.config.replace(graph_share=graph_share), own.model if own else None
+    )
+    weights = find_weights(untrained.network, model.weights)
+    return Model(*untrained, weights, model.thresholds, model.history, dataset)

@@ -1,10 +1,15 @@
 """What a training step will cost, from sizes alone, so that a job too large is never started."""
 
+import contextlib
 import math
 import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import jax
+import psutil
 
 from reed_jax.errors import InputError
 from reed_jax.models.decoders import Translational
@@ -12,7 +17,48 @@ from reed_jax.models.network import Network
 from reed_jax.ops.layouts import tile_height
 from reed_jax.options.config import Config
 from reed_jax.records import Labelled
-from reed_jax.training.host_memory import host_memory
+
+MEMBERSHIPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# Addresses that compiling and running will reserve and never fill: threads' stacks and arenas.
+_RESERVED_BYTES = 0.3e9
+
+
+def host_memory() -> float:
+    """Bytes, including those that the process holds already."""
+    held = psutil.Process().memory_info()
+    limits = [psutil.virtual_memory().available + held.rss, *_group_limits(held.rss)]
+    if sys.platform != "win32":
+        import resource
+
+        addresses = resource.getrlimit(resource.RLIMIT_AS)[0]  # `ulimit -v`
+        if addresses != resource.RLIM_INFINITY:
+            limits.append(addresses - (held.vms - held.rss) - _RESERVED_BYTES)
+        if (data := resource.getrlimit(resource.RLIMIT_DATA)[0]) != resource.RLIM_INFINITY:
+            limits.append(data)
+    return max(min(limits), 0)
+
+
+def _groups() -> Iterator[tuple[Path, str, str]]:
+    """Each control group around this process, its limit's file, and its word for memory in use."""
+    lines = MEMBERSHIPS.read_text().splitlines() if MEMBERSHIPS.exists() else []
+    for _, controllers, name in (line.split(":", 2) for line in lines):
+        group = PurePosixPath(name.lstrip("/"))
+        for level in (group, *group.parents):
+            if not controllers:
+                yield GROUPS / level, "memory.max", "anon"
+            elif "memory" in controllers.split(","):  # version 1
+                yield GROUPS / "memory" / level, "memory.limit_in_bytes", "total_rss"
+
+
+def _group_limits(own: int) -> Iterator[int]:
+    """Each limit, less what the group's other processes hold. Cached files can be dropped."""
+    for folder, limit_file, in_use in _groups():
+        with contextlib.suppress(OSError, ValueError):  # it is out of sight, or its limit is "max"
+            limit = int((folder / limit_file).read_text())
+            yield limit
+            counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+            yield limit - (int(counts.get(in_use, 0)) - own)
+
 
 _RUNTIME_BYTES = 600e6  # Python, JAX and the compiler
 _BYTES_PER_TRIPLE = 200  # the host's copies and layouts of a triple or an edge
@@ -47,7 +93,8 @@ def estimate_cost(network: Network, config: Config, train: Labelled) -> Cost:
 
     numbers = rows * (d * 6 if translational else width * 4)
     flops = 0.0
-    matrix_size: float = sum(math.prod(x.shape[1:]) for x in set(decoder.leaves) if not x.is_table)
+    stacks = [] if architecture.own else [x for x in set(decoder.leaves) if not x.is_table]
+    matrix_size: float = sum(math.prod(x.shape[1:]) for x in stacks)
     matrix_size *= 2 / 3 if translational else 1 / 2
     numbers += 2 * _gathered_weights(changing, architecture.num_relations, matrix_size)
     flops += 6 * matrix_size * (changing + (rows - changing) / 3)

@@ -13,11 +13,11 @@ from jax import Array
 
 from reed_jax.backends import best_layout
 from reed_jax.bounds.tight import NoisePlan, noise_plan
+from reed_jax.checks import check_triples
 from reed_jax.errors import InputError
-from reed_jax.models.checks import check_triples
-from reed_jax.models.laying_out import Layout, lay_out_network
+from reed_jax.graphs import Layout
 from reed_jax.models.leaves import Weights
-from reed_jax.models.network import Network
+from reed_jax.models.network import Network, lay_out_network
 from reed_jax.ops import Queries
 from reed_jax.ops.layouts import lay_out_triples
 from reed_jax.options.config import Config

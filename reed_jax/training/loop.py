@@ -11,12 +11,12 @@ import numpy as np
 import optax
 from jax import Array
 
-from reed_jax.backends import PRECISIONS
-from reed_jax.models.checks import check_shape
-from reed_jax.models.initial import seeded_weights
-from reed_jax.models.leaves import Params, Weights
+from reed_jax.backends import PRECISIONS, current_device, host_device
+from reed_jax.checks import check_shape
+from reed_jax.models.leaves import Weights
 from reed_jax.models.network import Network
-from reed_jax.models.normalizing import normalized
+from reed_jax.models.normalization import draw_weights, normalized, seeded_weights
+from reed_jax.pytrees import Params
 from reed_jax.training import active
 from reed_jax.training.adagrad import scale_by_row_adagrad
 from reed_jax.training.inputs import Batch, StaticOptions, TracedOptions, TrainingArrays
@@ -160,3 +160,23 @@ def next_batches(stream: Iterator[Batch], count: int) -> Batch:
 
 
 compiled_steps = functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=4)(run_steps)
+
+
+_init_state = jax.jit(init_state, static_argnums=0)
+
+
+def starting_state(
+    static: StaticOptions, network: Network, traced: TracedOptions, weights: Weights | None
+) -> State:
+    """`init_state`, on the default device. It runs on the host: a chip compiles only the step."""
+    host, own = host_device(), current_device()
+    if own.platform == host.platform:
+        host = own
+    is_elsewhere = host != own
+    if is_elsewhere:
+        network, weights = jax.device_get((network, weights))
+    with jax.default_device(host):
+        if weights is None:
+            weights = draw_weights(network, traced.seed)
+        state = _init_state(static, network, traced, weights)
+    return jax.device_put(jax.device_get(state)) if is_elsewhere else state

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from reed_jax.ops.indexing import distinct_pairs
+from reed_jax.ops.layouts import distinct_pairs
 
 # Bits in the filter for each triple that it holds: about 1 other triple in 100 is masked too.
 _BITS_PER_TRIPLE = 64

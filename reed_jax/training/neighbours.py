@@ -7,9 +7,9 @@ from jax import Array
 
 from reed_jax import ops
 from reed_jax.models.forward import Hook, input_representations, run_layers
-from reed_jax.models.leaves import Params
 from reed_jax.models.network import Network
 from reed_jax.models.ramp import Representations
+from reed_jax.pytrees import Params
 
 
 def edge_starts(network: Network) -> Array:

@@ -10,12 +10,12 @@ from jax import Array
 
 from reed_jax import ops
 from reed_jax.bounds.tight import log_gap_estimate
-from reed_jax.models.checks import check_shape
+from reed_jax.checks import check_shape
 from reed_jax.models.decoders import Decoder, Encoded
 from reed_jax.models.forward import Hook, all_representations, for_decoder
-from reed_jax.models.leaves import Params
 from reed_jax.models.losses import cross_entropy, hinge
 from reed_jax.models.ramp import Propagate, Representations
+from reed_jax.pytrees import Params
 from reed_jax.training.inputs import Batch, StaticOptions, TracedOptions, TrainingArrays
 from reed_jax.training.negatives import corrupt
 from reed_jax.training.neighbours import encode_sampled
@@ -154,10 +154,11 @@ def decoder_loss(
     traced: TracedOptions,
     examples: Examples,
     final: Representations,
+    key: Array | None = None,
 ) -> Array:
     """The weighted sum of the examples' losses, whose entity ids are rows of `final`."""
     decoder = arrays.network.architecture.decoder
-    encoded = for_decoder(arrays.network.architecture, final)
+    encoded = for_decoder(arrays.network, final, key)
     triples, labels, weights, facts, fact_weights, negatives, rivals, fact_rates = examples
     margins = decoder.margins(params, encoded, arrays.queries or ops.Queries.of(triples))
     each = triple_losses(static, traced, margins, labels)
@@ -172,6 +173,7 @@ def decoder_loss(
             each = one_vs_all(decoder, params, encoded, facts)
         else:
             each = one_vs_rivals(decoder, params, encoded, facts, fact_rates, rivals)
+        if static.cubes and fact_rates is not None:
             # A hub is in many facts, and the full penalty of each would cancel its being common.
             cubes = _cubes(decoder, params, encoded, facts, jnp.exp(-jnp.maximum(fact_rates, 0)))
             each += traced.cubic_penalty / traced.contrast_weight * cubes[:, None]
@@ -205,7 +207,7 @@ def examples_loss(
         roots, examples = numbered_by_place(examples)
         sample = (arrays.starts, roots, static.neighbours)
         layers = [encode_sampled(keys[0], network, params, *sample, hook)]
-    total = decoder_loss(params, static, arrays, traced, examples, layers[-1])
+    total = decoder_loss(params, static, arrays, traced, examples, layers[-1], keys[1])
     if arrays.noise is None:
         return total
     log_gap = log_gap_estimate(keys[0], network, params, arrays.noise, layers)

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -15,17 +15,19 @@ from reed_jax.bounds.measured_estimate import fixed_cost, smooth_kl, soft_verdic
 from reed_jax.bounds.smooth_inversion import smooth_unseen_error_bound
 from reed_jax.bounds.transductive import check_delta, check_sizes
 from reed_jax.errors import InputError
-from reed_jax.evaluation.counting import count_triples
+from reed_jax.evaluation.assumptions import count_triples
 from reed_jax.models.forward import all_representations, for_decoder
-from reed_jax.models.initial import initial_weights
-from reed_jax.models.leaves import Params, Weights
+from reed_jax.models.leaves import Weights
 from reed_jax.models.losses import signed
 from reed_jax.models.model import Model, Thresholds
+from reed_jax.models.normalization import initial_weights
+from reed_jax.models.own import TripleModel
 from reed_jax.options.config import Config
+from reed_jax.pytrees import Params
 from reed_jax.records import Dataset
 from reed_jax.training.inputs import Batch, StaticOptions, TracedOptions, TrainingArrays
 from reed_jax.training.loop import State
-from reed_jax.training.objective import draw_examples
+from reed_jax.training.objective import Examples, draw_examples
 from reed_jax.training.run import Run
 from reed_jax.training.untrained import Untrained
 
@@ -37,7 +39,7 @@ _SOFTNESS = (0.5, 0.1)  # at the first step and at the last
 # The bound is the whole loss, so these options of a config have no part in it.
 _UNUSED = (
     *("loss", "negatives", "dropout", "weight_decay", "cubic_penalty", "bound_penalty"),
-    *("neighbours", "patience", "thresholds", "updates"),
+    *("rivals", "neighbours", "patience", "thresholds", "updates"),
 )
 
 
@@ -53,20 +55,20 @@ class NoisyModel(NamedTuple):
     deviations: Params
 
 
-class _Terms(NamedTuple):
-    centre: Params
-    num_unseen: Array
-    fixed_cost: Array
-    kl_weight: Array
-    softness: Array
+class NoisyTerms(Protocol):
+    """What `noisy_objective` needs of a posterior. It is a pytree, and a run's `extra`."""
+
+    @property
+    def num_unseen(self) -> Array: ...
+
+    def draw(self, key: Array, state: Params) -> tuple[Params, Array]:
+        """One network from the posterior that `state` describes, and the bound's budget."""
+
+    def soft_errors(self, margins: Array, examples: Examples) -> Array:
+        """Near 1 for each triple that is wrong, and near 0 for each that is right."""
 
 
-def _split(state: Params) -> tuple[Params, Params]:
-    means = {name: x for name, x in state.items() if not name.endswith(_LOG_DEVIATION)}
-    return means, {name: jnp.exp(state[name + _LOG_DEVIATION]) for name in means}
-
-
-def _objective(
+def noisy_objective(
     state: Params,
     static: StaticOptions,
     arrays: TrainingArrays,
@@ -75,19 +77,38 @@ def _objective(
     key: Array,
 ) -> Array:
     """The bound on the noisy model's unseen error, from one draw and one batch."""
-    terms: _Terms = arrays.extra
-    means, deviations = _split(state)
-    params = with_noise(key, means, deviations)
-    architecture = arrays.network.architecture
-    final = all_representations(arrays.network, params, arrays.layout)[-1]
+    terms: NoisyTerms = arrays.extra
+    network, counted = arrays.network, len(arrays.labels)
+    params, budget = terms.draw(key, state)
+    encoded = for_decoder(network, all_representations(network, params, arrays.layout)[-1])
     examples = draw_examples(static, arrays, traced, batch, key)
     queries = arrays.queries or ops.Queries.of(examples.triples)
-    margins = architecture.decoder.margins(params, for_decoder(architecture, final), queries)
-    errors = soft_verdicts(-signed(margins, examples.labels), terms.softness)
-    budget = terms.kl_weight * smooth_kl(means, deviations, terms.centre) + terms.fixed_cost
-    counted = len(arrays.labels)
-    error = jnp.sum(errors * examples.weights)
+    margins = network.architecture.decoder.margins(params, encoded, queries)
+    error = jnp.sum(terms.soft_errors(margins, examples) * examples.weights)
     return smooth_unseen_error_bound(error, budget, counted, counted + terms.num_unseen)
+
+
+def _split(state: Params) -> tuple[Params, Params]:
+    means = {name: x for name, x in state.items() if not name.endswith(_LOG_DEVIATION)}
+    return means, {name: jnp.exp(state[name + _LOG_DEVIATION]) for name in means}
+
+
+class _Terms(NamedTuple):
+    """The measured bound's posterior, whose state has each weight and its deviation."""
+
+    centre: Params
+    num_unseen: Array
+    fixed_cost: Array
+    kl_weight: Array
+    softness: Array
+
+    def draw(self, key: Array, state: Params) -> tuple[Params, Array]:
+        means, deviations = _split(state)
+        budget = self.kl_weight * smooth_kl(means, deviations, self.centre) + self.fixed_cost
+        return with_noise(key, means, deviations), budget
+
+    def soft_errors(self, margins: Array, examples: Examples) -> Array:
+        return soft_verdicts(-signed(margins, examples.labels), self.softness)
 
 
 class _NoisyRun(Run):
@@ -111,20 +132,25 @@ def _annealed(terms: _Terms, progress: float) -> _Terms:
     return terms._replace(kl_weight=jnp.asarray(kl_weight), softness=jnp.asarray(softness))
 
 
-def _untrained(dataset: Dataset, config: Config, graph: str) -> Untrained:
+def _untrained(
+    dataset: Dataset, config: Config, graph: str, model: TripleModel | None
+) -> Untrained:
     if graph == "training":
-        return Untrained.of(dataset, config)
+        return Untrained.of(dataset, config, model)
     if graph != "pool":
         raise InputError(f"`graph` must be 'training' or 'pool', but is {graph!r}.")
     pool = np.unique(dataset.full.triples, axis=0)
     features = (dataset.entity_features, dataset.relation_features)
-    return Untrained.build(config.replace(graph_share=1.0), dataset.vocabulary, pool, *features)
+    return Untrained.build(
+        config.replace(graph_share=1.0), dataset.vocabulary, pool, *features, model
+    )
 
 
 def train_on_bound(
     dataset: Dataset,
     config: Config,
     *,
+    model: TripleModel | None = None,
     graph: Literal["training", "pool"] = "training",
     delta: float = 0.05,
     progress: Callable[[int, int], None] | None = None,
@@ -137,6 +163,7 @@ def train_on_bound(
     Args:
         dataset: The data. Only its training triples' labels are read.
         config: The model, its seed, and the epochs, batches, learning rate and schedule.
+        model: A `TripleModel`, as in `train`.
         graph: Where the messages pass. "training" is the first `config.graph_share` of the
             training facts, whose triples the bound then cannot count. "pool" is every triple, true
             or false, without its label.
@@ -146,20 +173,23 @@ def train_on_bound(
     check_delta(delta)
     check_sizes(dataset.train.size, dataset.full.size)
     defaults = {name: getattr(Config, name) for name in _UNUSED}
-    untrained = _untrained(dataset, config.replace(normalization="none", **defaults), graph)
+    untrained = _untrained(dataset, config.replace(normalization="none", **defaults), graph, model)
     centre = initial_weights(untrained.network, untrained.config)
     start = Model(*untrained, centre, Thresholds.zero(dataset.num_relations))
     sizes = count_triples(start, dataset).sizes
     numbers = (sizes.unseen, fixed_cost(centre.params, sizes, delta), 1, 1)
     terms = _Terms(jax.device_put(centre.params), *(jnp.asarray(x, float) for x in numbers))
     counted = dataset.train.take(slice(sizes.set_aside, None))
-    run = _NoisyRun(untrained, counted, weights=centre, objective=_objective, extra=terms)
+    if graph == "training":
+        is_generated = dataset.generated_before_split[sizes.set_aside : sizes.labelled]
+        counted = untrained.examples(counted, is_generated, dataset.unseen.triples)
+    run = _NoisyRun(untrained, counted, weights=centre, objective=noisy_objective, extra=terms)
     while not run.done:
         run.arrays = run.arrays._replace(extra=_annealed(terms, run.step / run.steps))
         run.advance(pause_every=max(1, run.steps // 50))
         if progress is not None:
             progress(run.step, run.steps)
-    model = run.model()
-    means, deviations = _split(model.weights.params)
-    weights = Weights(means, model.weights.rest)
-    return NoisyModel(dataclasses.replace(model, weights=weights, dataset=dataset), deviations)
+    trained = run.model()
+    means, deviations = _split(trained.weights.params)
+    weights = Weights(means, trained.weights.rest)
+    return NoisyModel(dataclasses.replace(trained, weights=weights, dataset=dataset), deviations)

@@ -9,15 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from reed_jax.bounds import smooth_unseen_error_bound, unseen_error_bound
+from reed_jax.bounds import unseen_error_bound
 from reed_jax.certificates.learner import Gaussian, Posterior
-from reed_jax.models.forward import all_representations, for_decoder
-from reed_jax.models.leaves import Params, Weights
+from reed_jax.models.leaves import Weights
 from reed_jax.models.losses import margin_errors, signed
 from reed_jax.models.model import Model, Thresholds
 from reed_jax.options.config import Config
+from reed_jax.pytrees import Params
 from reed_jax.records import Labelled
-from reed_jax.training.inputs import Batch, StaticOptions, TracedOptions, TrainingArrays
+from reed_jax.training.objective import Examples
+from reed_jax.training.on_bound import noisy_objective
 from reed_jax.training.run import Run
 from reed_jax.training.untrained import Untrained
 
@@ -30,6 +31,8 @@ _TRIAL_DRAWS = 2
 
 
 class _Terms(NamedTuple):
+    """The posterior N(mean + deviation shift, deviation^2), whose state is the shifts."""
+
     mean: Params
     deviations: Params  # one number for each leaf
     thresholds: Thresholds
@@ -37,33 +40,19 @@ class _Terms(NamedTuple):
     num_unseen: Array
     budget_offset: Array
 
+    def draw(self, key: Array, shifts: Params) -> tuple[Params, Array]:
+        keys = dict(zip(shifts, jax.random.split(key, len(shifts)), strict=True))
+        params = {
+            name: self.mean[name]
+            + self.deviations[name] * (z + jax.random.normal(keys[name], z.shape))
+            for name, z in shifts.items()
+        }
+        kl = sum(jnp.sum(jnp.square(z)) for z in shifts.values()) / 2
+        return params, kl + self.budget_offset
 
-def _bound_objective(
-    shifts: Params,
-    static: StaticOptions,
-    arrays: TrainingArrays,
-    traced: TracedOptions,
-    batch: Batch,
-    key: Array,
-) -> Array:
-    """The bound, with a smoothed error, at one draw of N(mean + deviation shift, deviation^2)."""
-    terms: _Terms = arrays.extra
-    keys = dict(zip(shifts, jax.random.split(key, len(shifts)), strict=True))
-    params = {
-        name: terms.mean[name]
-        + terms.deviations[name] * (z + jax.random.normal(keys[name], z.shape))
-        for name, z in shifts.items()
-    }
-    architecture = arrays.network.architecture
-    encoded = for_decoder(
-        architecture, all_representations(arrays.network, params, arrays.layout)[-1]
-    )
-    assert arrays.queries is not None
-    margins = architecture.decoder.margins(params, encoded, arrays.queries)
-    margins = terms.thresholds.apply(margins, arrays.triples[:, 1])
-    error = jnp.mean(jax.nn.sigmoid(-signed(margins, arrays.labels) / terms.softness))
-    budget = sum(jnp.sum(jnp.square(z)) for z in shifts.values()) / 2 + terms.budget_offset
-    return smooth_unseen_error_bound(error, budget, len(margins), len(margins) + terms.num_unseen)
+    def soft_errors(self, margins: Array, examples: Examples) -> Array:
+        margins = self.thresholds.apply(margins, examples.triples[:, 1])
+        return jax.nn.sigmoid(-signed(margins, examples.labels) / self.softness)
 
 
 class GaussianFamily:
@@ -119,7 +108,7 @@ class GaussianFamily:
             Untrained(config, centre.vocabulary, centre.facts, centre.network),
             certifying,
             weights=Weights(jax.tree.map(np.zeros_like, terms.mean), centre.weights.rest),
-            objective=_bound_objective,
+            objective=noisy_objective,
             extra=terms,
         )
         return run.finish().weights.params

@@ -12,8 +12,8 @@ from jax import Array
 
 from reed_jax import ops
 from reed_jax.models.decoders import Decoder, Encoded, End
-from reed_jax.models.leaves import Params
-from reed_jax.ops.indexing import distinct_pairs
+from reed_jax.ops.layouts import distinct_pairs
+from reed_jax.pytrees import Params
 
 _LEFT_OUT = -1e9  # a margin that adds nothing to a softmax; infinity could give a NaN gradient
 

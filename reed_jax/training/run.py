@@ -14,15 +14,15 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from reed_jax.backends import QUICK_COMPILATION, current_device
+from reed_jax.backends import QUICK_COMPILATION, current_device, placed
 from reed_jax.errors import DivergedError
 from reed_jax.evaluation.thresholds import fit_thresholds
+from reed_jax.evaluation.validation import check_validation, validation_metric
 from reed_jax.models.architecture import Architecture
 from reed_jax.models.leaves import Weights
 from reed_jax.models.model import History, Model, Thresholds
 from reed_jax.models.network import find_weights
 from reed_jax.models.scorer import Scorer
-from reed_jax.options.config import Config
 from reed_jax.records import Labelled
 from reed_jax.training import active
 from reed_jax.training.cost import check_memory, estimate_cost
@@ -40,12 +40,10 @@ from reed_jax.training.loop import (
     State,
     compiled_steps,
     next_batches,
+    starting_state,
 )
 from reed_jax.training.objective import batch_loss
-from reed_jax.training.placement import placed
-from reed_jax.training.starting import starting_state
 from reed_jax.training.untrained import Untrained
-from reed_jax.training.validation import check_validation, validation_metric
 
 _WORTH_AUTOTUNING = 20_000  # seconds on two CPU cores, which are about three minutes on an H100
 
@@ -59,11 +57,12 @@ def _compiling(architecture: Architecture) -> threading.Lock:
 
 
 def _static_options(
-    config: Config, overrides: Overrides, objective: Objective, num_triples: int
+    untrained: Untrained, overrides: Overrides, objective: Objective, num_triples: int
 ) -> StaticOptions:
     """The gradient may skip inactive triples only if the loss is the one that `config` names."""
     is_configured_loss = objective is batch_loss and not (overrides.loss or overrides.penalty)
-    skips_inactive = is_configured_loss and active.pays(config, num_triples)
+    config, is_built_in = untrained.config, not untrained.network.architecture.own
+    skips_inactive = is_configured_loss and is_built_in and active.pays(config, num_triples)
     return dataclasses.replace(StaticOptions.of(config, overrides), skips_inactive=skips_inactive)
 
 
@@ -95,7 +94,7 @@ class Run:
         self._valid = Labelled.empty() if valid is None else valid
         check_validation(config, self._valid)
         check_memory(network, config, train, self.num_devices)
-        self.static = _static_options(config, overrides or Overrides(), objective, train.size)
+        self.static = _static_options(untrained, overrides or Overrides(), objective, train.size)
         self.traced = TracedOptions.of(config)
         self.objective = objective
         arrays = training_arrays(network, config, train, pool)._replace(extra=extra)

@@ -13,10 +13,9 @@ from jax import Array
 
 from reed_jax import ops
 from reed_jax.models.forward import input_representations, run_layers
-from reed_jax.models.leaves import Params
 from reed_jax.models.ramp import Representations
 from reed_jax.models.shortcuts import replaced_entities
-from reed_jax.models.weights import path_name
+from reed_jax.pytrees import Params, path_name
 from reed_jax.training.inputs import Batch, StaticOptions, TracedOptions, TrainingArrays
 from reed_jax.training.neighbours import sample_neighbourhoods
 from reed_jax.training.objective import (

@@ -12,13 +12,14 @@ import optax
 from reed_jax.errors import InputError
 from reed_jax.models.leaves import Weights
 from reed_jax.models.model import Model
+from reed_jax.models.normalization import NormalizationState
+from reed_jax.models.own import TripleModel
 from reed_jax.options.config import Config
 from reed_jax.records import Dataset
 from reed_jax.training.cost import Cost, check_memory, estimate_cost
 from reed_jax.training.inputs import Loss, Overrides, Penalty
-from reed_jax.training.normalization import NormalizationState
 from reed_jax.training.run import Run
-from reed_jax.training.sharded_run import ShardedRun
+from reed_jax.training.sharding import ShardedRun
 from reed_jax.training.untrained import Untrained, updating_all
 
 
@@ -29,6 +30,7 @@ def start_run(
     *,
     weights: Any = None,
     overrides: Overrides | None = None,
+    model: TripleModel | None = None,
 ) -> Run:
     """The run that `train` finishes.
 
@@ -40,7 +42,10 @@ def start_run(
         config = updating_all(config, "the model is sharded")
     if overrides is not None and (overrides.optimizer or overrides.penalty):
         config = updating_all(config, "your optimizer or penalty may need them all")
-    data = (Untrained.of(dataset, config), dataset.train, dataset.valid)
+    untrained = Untrained.of(dataset, config, model)
+    is_generated = dataset.generated_before_split[: dataset.train.size]
+    examples = untrained.examples(dataset.train, is_generated, dataset.valid.triples)
+    data = (untrained, examples, dataset.valid)
     if devices is not None and is_sharded:
         return ShardedRun(*data, devices, weights=weights, overrides=overrides)
     pool = np.unique(dataset.unseen.triples, axis=0) if config.bound_penalty else None
@@ -93,6 +98,7 @@ def train(
     dataset: Dataset,
     config: Config,
     *,
+    model: TripleModel | None = None,
     devices: Sequence[jax.Device] | None = None,
     progress: Callable[[int, int], None] | None = None,
     optimizer: optax.GradientTransformation | None = None,
@@ -104,6 +110,8 @@ def train(
 ) -> Model:
     """Trains what `config` says, with any of its parts replaced by your own.
 
+    - `model`: a `TripleModel`, in place of the encoder and decoder that the config names. The
+      config's dropout, cubic penalty and weight normalization then have no part.
     - `devices`: with several, of one process or many, the model is sharded over them.
     - `progress` is told the steps taken and the most there are.
     - `optimizer`: any of Optax's, in place of Adam. `config.normalization` still follows each step.
@@ -122,7 +130,7 @@ def train(
     if not isinstance(callback_every, int | np.integer) or callback_every < 1:
         raise InputError(f"`callback_every` must be 1 step or more, but is {callback_every!r}.")
     overrides = _afresh(optimizer, loss, penalty)
-    run = start_run(dataset, config, devices, weights=weights, overrides=overrides)
+    run = start_run(dataset, config, devices, weights=weights, overrides=overrides, model=model)
     _check_normalizes_once(run)
     while not run.done:
         run.advance(pause_every=None if callback is None else callback_every)

@@ -1,15 +1,19 @@
 """A model before it has weights: the network that a `Config` names for some data."""
 
 import logging
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from reed_jax.backends import with_supported_products
+from reed_jax.data.negatives import sample_negatives
+from reed_jax.data.splits import generator
+from reed_jax.errors import InputError
 from reed_jax.models.architecture import resolve
-from reed_jax.models.network import Network, build_network
+from reed_jax.models.network import Network, build_network, own_network
+from reed_jax.models.own import TripleModel
 from reed_jax.options.config import Config
-from reed_jax.records import Dataset, Vocabulary
+from reed_jax.records import Dataset, Labelled, Vocabulary, among
 
 
 def updating_all(config: Config, reason: str) -> Config:
@@ -17,6 +21,17 @@ def updating_all(config: Config, reason: str) -> Config:
     if config.updates == "touched":
         logging.getLogger("reed_jax").warning("Each step updates every row, since %s.", reason)
     return config.replace(updates="all")
+
+
+def _for_own_model(config: Config) -> Config:
+    """Turns off the options that reach inside a built-in model."""
+    if config.neighbours or config.bound_penalty:
+        raise InputError(
+            "`neighbours` and `bound_penalty` need a built-in model. Set them to 0; "
+            "`train_on_bound` trains a `TripleModel` on a bound."
+        )
+    inside = {"dropout": 0.0, "cubic_penalty": 0.0, "normalization": "none", "updates": "all"}
+    return config.replace(layers=0, inputs="auto", **inside)
 
 
 class Untrained(NamedTuple):
@@ -32,15 +47,19 @@ class Untrained(NamedTuple):
         training_facts: np.ndarray,
         entity_features: np.ndarray | None = None,
         relation_features: np.ndarray | None = None,
+        model: TripleModel | None = None,
     ) -> "Untrained":
         """Builds the message graph from the first `graph_share` of the training facts."""
+        if model is not None:
+            config = _for_own_model(config)
         config = resolve(config, has_features=entity_features is not None)
         config = with_supported_products(config)
         if config.reads_every_entity:
             config = updating_all(config, config.reads_every_entity)
-        count = int(len(training_facts) * config.graph_share) if config.layers else 0
-        network = build_network(
-            config,
+        count = int(len(training_facts) * config.graph_share) if config.layers or model else 0
+        build: Any = build_network if model is None else own_network
+        network = build(
+            config if model is None else model,
             training_facts[:count],
             len(vocabulary.entities),
             len(vocabulary.relations),
@@ -49,15 +68,43 @@ class Untrained(NamedTuple):
         )
         return Untrained(config, vocabulary, training_facts[:count], network)
 
+    def examples(self, train: Labelled, is_generated: np.ndarray, known: np.ndarray) -> Labelled:
+        """`train`, with no false triple that a `TripleModel` could tell by how it was made.
+
+        `is_generated` marks the negatives that were made before the split. Many share an end with
+        a fact of the graph, and a model that learns to see that scores well even on noise. So they
+        are replaced by new ones, made from facts outside the graph, and unlike any of `known`.
+        """
+        sees_facts = self.network.architecture.own and len(self.facts)
+        if not (sees_facts and is_generated.any()):
+            return train
+        facts = train.positives[~among(train.positives, self.facts)]
+        if not len(facts):
+            raise InputError(
+                "Every training fact is in the message graph, where the model can read its "
+                "answers. Use a `graph_share` below 1."
+            )
+        kept = train.take(~is_generated)
+        false = sample_negatives(
+            np.resize(facts, (is_generated.sum(), 3)),
+            len(self.vocabulary.entities),
+            len(self.vocabulary.relations),
+            generator(self.config.seed, "training negatives"),
+            known=np.concatenate([kept.triples, self.facts, known]),
+        )
+        return Labelled.join([kept, Labelled(false, np.zeros(len(false), bool))])
+
     @staticmethod
-    def of(dataset: Dataset, config: Config) -> "Untrained":
+    def of(dataset: Dataset, config: Config, model: TripleModel | None = None) -> "Untrained":
         features = (dataset.entity_features, dataset.relation_features)
-        return Untrained.build(config, dataset.vocabulary, dataset.train.positives, *features)
+        return Untrained.build(
+            config, dataset.vocabulary, dataset.train.positives, *features, model
+        )
 
 
-def network_for(dataset: Dataset, config: Config) -> Network:
-    """The network that `train(dataset, config)` trains.
+def network_for(dataset: Dataset, config: Config, *, model: TripleModel | None = None) -> Network:
+    """The network that `train(dataset, config, model=model)` trains.
 
     Its message graph is the first `config.graph_share` of the training facts.
     """
-    return Untrained.of(dataset, config).network
+    return Untrained.of(dataset, config, model).network

@@ -10,8 +10,8 @@ import reed_jax
 from reed_jax import Weights, extend
 from reed_jax.bounds import tight
 from reed_jax.bounds.arithmetic import Ball
-from reed_jax.bounds.factors import explicit_polynomial
 from reed_jax.bounds.margin import assemble
+from reed_jax.bounds.order import explicit_polynomial
 from reed_jax.models.forward import all_representations
 from reed_jax.options.config import DECODER_NAMES, ENCODER_NAMES
 from tests import small

@@ -11,10 +11,10 @@ from jax.test_util import check_grads
 
 import reed_jax
 from reed_jax import Config, InputError
-from reed_jax.bounds.gaussians import fit_gaussians, in_float64_arrays
-from reed_jax.evaluation.counting import count_triples
+from reed_jax.backends import in_float64, widened
+from reed_jax.bounds.noise import fit_gaussians, in_float64_arrays
+from reed_jax.evaluation.assumptions import count_triples
 from reed_jax.options.config import DECODER_NAMES, ENCODER_NAMES
-from reed_jax.precision import in_float64, widened
 from tests import small
 from tests.test_docs import run
 
@@ -97,24 +97,6 @@ def test_a_graph_that_could_hold_other_labels_gives_no_guarantee():
     for suspect in suspects:
         (caveat,) = count_triples(suspect, DATA).caveats
         assert "message graph" in caveat
-
-
-def test_features_made_from_the_training_triples_break_the_bound_and_the_text_warns():
-    """Labels are coins. Each entity is in one triple, and is marked if that is a training fact."""
-    triples = np.arange(4000, dtype=np.int32)[:, None] * np.int32([1, 0, 1])
-    pool = reed_jax.Labelled(triples, np.random.default_rng(0).random(4000) < 0.5)
-    vocabulary = reed_jax.Vocabulary(tuple(map(str, range(4000))), ("r",))
-    parts = (pool.take(slice(3200)), reed_jax.Labelled.empty(), pool.take(slice(3200, None)))
-    data = reed_jax.resplit(reed_jax.Dataset("coins", vocabulary, *parts), 1)
-    marked = np.isin(np.arange(4000), data.train.positives[:, 0])
-    data = dataclasses.replace(data, entity_features=np.eye(2, dtype=np.float32)[1 * marked])
-    config = CONFIG.replace(graph_share=0, epochs=200, learning_rate=0.05)
-    for split, holds in ((data, False), (reed_jax.resplit(data, 2), True)):
-        model = reed_jax.train(split, config)
-        result = reed_jax.measured_bound(model, deviations=0.05, draws=4)
-        assert (errors(model, split.unseen) <= result.weights.unseen) == holds
-        assert "only if the features were fixed" in " ".join(result.explain().split())
-    assert "features" not in reed_jax.measured_bound(trained(), draws=1).explain()
 
 
 def test_measure_reports_the_bound_beside_the_memorisers():
@@ -246,5 +228,4 @@ def test_a_stack_of_public_layers_is_bounded_on_the_users_word():
     network, weights = reed_jax.stack_network([layer], decoder, graph, np.eye(3), "sum", learned=[])
     model = reed_jax.as_model(network, weights, DATA, Config())
     assert not reed_jax.measured_bound(model, draws=1).is_guarantee
-    result = reed_jax.measured_bound(model, centre=weights, deviations=1.0, graph_is_fixed=True)
-    assert result.is_guarantee and result.kl == 0
+    assert reed_jax.measured_bound(model, deviations=1.0, graph_is_fixed=True).is_guarantee

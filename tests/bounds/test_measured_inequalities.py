@@ -12,9 +12,16 @@ from scipy import optimize, special, stats
 from benchmarks import measured_coverage
 from benchmarks.coverage import allowed_violations
 from reed_jax.bounds import log_exact_constant, measured
-from reed_jax.bounds.gaussians import Gaussians, fit_gaussians, log_grid_size
 from reed_jax.bounds.measured import Measurements, Sizes
-from reed_jax.bounds.noise import Problem, choose_deviations, draw_network, measure_noise
+from reed_jax.bounds.noise import (
+    Gaussians,
+    Problem,
+    choose_deviations,
+    draw_network,
+    fit_gaussians,
+    log_grid_size,
+    measure_noise,
+)
 
 quick = settings(max_examples=50)
 

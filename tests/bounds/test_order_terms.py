@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import reed_jax
 from reed_jax import Factors, log_order_term, log_simplified_term, measure_factors
-from reed_jax.precision import in_float64
+from reed_jax.backends import in_float64
 from tests import small
 
 M, N, MARGIN, DELTA = 80, 120, 0.5, 0.05

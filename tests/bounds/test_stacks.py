@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import jraph
 import numpy as np
 import pytest
-from flax import nnx
+from flax import linen as nn
 
 import reed_jax
 from reed_jax import Activation, InputError
@@ -112,17 +112,61 @@ def test_what_the_proof_does_not_cover_is_refused_with_the_reason(options, reaso
         describe(**options)
 
 
-@pytest.mark.parametrize(
-    "own", [{"aggregator": "sum"}, {"aggregator": jraph.segment_max}, {"rho": jnp.tanh}]
-)
-def test_an_nnx_layer_is_not_described_with_settings_that_it_lacks(own):
-    def described(**settings):
-        layer = reed_jax.nnx.RampLayer(7, 5, 2, 3, rngs=nnx.Rngs(0), **own)
-        decoder = reed_jax.SMParams(np.ones((2, 3, 3, 3)))
-        arguments = ([layer], decoder, GRAPH, DATA.relation_features)
-        return reed_jax.stack_network(*arguments, **{"aggregator": "mean", **settings}, learned=[])
+class Linen(nn.Module):
+    residual: bool
+    aggregator: str = "mean"
 
-    with pytest.raises(InputError, match="the bound would be for another model"):
-        jax.eval_shape(described)
-    if own.get("aggregator") is not jraph.segment_max:
-        assert len(jax.eval_shape(lambda: described(**own))[0].architecture.layers) == 1
+    @nn.compact
+    def __call__(self, triples):
+        graph, relations = GRAPH, DATA.relation_features
+        for name in ("first", "second"):
+            before = graph.nodes
+            graph, relations = reed_jax.linen.RampLayer(5, self.aggregator, name=name)(
+                graph, relations
+            )
+            if self.residual:
+                graph = graph._replace(nodes=nn.LayerNorm()(before + graph.nodes))
+        return reed_jax.linen.SMDecoder(small.RELATIONS, name="decoder")(graph.nodes, triples)
+
+
+@pytest.mark.parametrize(
+    "module", [Linen(False), Linen(True), Linen(False, "sum")], ids=["plain", "residual", "sum"]
+)
+def test_a_module_is_bounded_only_if_it_is_the_stack(module):
+    variables = jax.jit(module.init)(jax.random.key(0), TRIPLES)
+
+    def s(variables, compared=True):
+        params = variables["params"]
+        network, weights = reed_jax.stack_network(
+            *([params["first"], params["second"]], params["decoder"]),
+            *(GRAPH, DATA.relation_features, "mean"),
+            learned=[],
+            scores=(lambda triples: module.apply(variables, triples)) if compared else None,
+        )
+        return reed_jax.measure_factors(network, weights, 80, 120).s
+
+    with pytest.raises(InputError, match="Pass it too, to be compared"):
+        s(variables, compared=False)
+    is_the_stack = module == Linen(False)
+    assert np.isfinite(jax.jit(s)(variables)) == is_the_stack
+    if module.residual:
+        with pytest.raises(InputError, match="the bound would be for another model"):
+            s(variables)
+
+
+@pytest.mark.parametrize("matrices", ["shared", "diagonal"])
+def test_shared_and_diagonal_matrices_are_described_as_they_run(matrices):
+    relations = np.cos(np.arange(35)).reshape(7, 5)
+
+    @jax.jit
+    def described(key):
+        layer = reed_jax.init_ramp(key, 7, 5, 5, 5, matrices=matrices)
+        decoder = reed_jax.init_sm(key, small.RELATIONS, 5)
+        H = reed_jax.ramp_layer(layer, GRAPH, relations)[0].nodes
+        stack = reed_jax.stack_network([layer], decoder, GRAPH, relations, "mean", learned=[])
+        by_hand = reed_jax.sm_scores(decoder, H, TRIPLES)
+        return reed_jax.scores(*stack, TRIPLES), by_hand, reed_jax.measure_factors(*stack, 80, 120)
+
+    scores, by_hand, factors = described(jax.random.key(0))
+    close(scores, by_hand, 1e-4)
+    assert factors.N_w == 4 + 2 * small.RELATIONS

@@ -82,7 +82,7 @@ def sharded_neighbourhoods():
 
 def lowers():
     from reed_jax.training.loop import run_steps
-    from reed_jax.training.stacking import stacked_steps
+    from reed_jax.training.side_by_side import stacked_steps
 
     run = start_run(DATA, SAMPLED, jax.devices())
     arguments = (run.arrays, run.traced, run.state, *run.next_work())

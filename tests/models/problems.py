@@ -7,11 +7,11 @@ import jax
 import numpy as np
 
 from reed_jax import Config, Network, Weights, build_network
+from reed_jax.backends import in_float64
 from reed_jax.models.decoders import Distance
 from reed_jax.models.forward import all_representations, for_decoder, in_chunks
 from reed_jax.models.matrices import Lookup
 from reed_jax.ops.layouts import lay_out_triples
-from reed_jax.precision import in_float64
 
 ENCODERS = ("r-gcn", "wgcn", "compgcn-sub", "compgcn-mult", "compgcn-corr")
 TRANSLATIONAL = ("transe", "transh", "transr", "rotate", "pairre")
@@ -93,8 +93,8 @@ def _compute(network, params, queries, chunk):
     for layer, rows in zip(architecture.layers, layers, strict=False):
         families = zip((layer.entity_message, layer.relation_message), _widths(rows), strict=True)
         messages.append([_dense(f, params, rows.relations, EDGE_RELATIONS, n) for f, n in families])
-    encoded = for_decoder(architecture, layers[-1])
-    d, k = _widths(encoded)
+    encoded = for_decoder(network, layers[-1])
+    d, k = _widths(encoded.rows)
     for side in architecture.decoder.sides:
         families = zip(side, (d, k, d), strict=True) if isinstance(side, Distance) else [(side, d)]
         sides.append([_dense(f, params, encoded.relations, RELATIONS, n) for f, n in families])

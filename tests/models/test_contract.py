@@ -78,7 +78,7 @@ def check_margins(network):
 
     @jax.jit
     def run(network, params, everything):
-        encoded = for_decoder(architecture, reed_jax.encode(network, reed_jax.Weights(params, {})))
+        encoded = for_decoder(network, reed_jax.encode(network, reed_jax.Weights(params, {})))
         queries = Queries.of(everything)
         return (
             decoder.scores(params, encoded, queries),

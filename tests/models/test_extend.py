@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import reed_jax
-from reed_jax import extend
-from reed_jax.models import aggregators, methods
+from reed_jax import extend, graphs
+from reed_jax.models import methods
 from reed_jax.options import config
 from tests.models.generic import check_decoder, check_encoder, diffusion
 from tests.models.problems import TRIPLES, close, network_of, outputs, weights_of
@@ -21,7 +21,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "methods.md"
 def example():
     """Runs the page's Python, and unregisters its methods afterwards."""
     tables = {"encoder": methods.ENCODERS, "decoder": methods.DECODERS}
-    tables["aggregator"] = aggregators.OWN_AGGREGATORS
+    tables["aggregator"] = graphs.OWN_AGGREGATORS
     lists = (config.ENCODER_NAMES, config.DECODER_NAMES, config.AGGREGATORS)
     before, names = {kind: set(table) for kind, table in tables.items()}, {}
     try:

@@ -28,7 +28,7 @@ def test_gradient_of_margins_in_several_buckets(decoder, float64):
     architecture, params = network.architecture, weights_of(network).params
 
     def loss(params, network, queries):
-        encoded = for_decoder(architecture, reed_jax.encode(network, params, layout=layout))
+        encoded = for_decoder(network, reed_jax.encode(network, params, layout=layout))
         margins = architecture.decoder.margins(params, encoded, queries)
         return jnp.sin(margins).sum(), (
             margins,

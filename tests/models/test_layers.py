@@ -1,6 +1,7 @@
 """The public layer and decoders, on a caller's own graphs, against loops over edges in NumPy."""
 
 import functools
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -154,6 +155,88 @@ def test_the_dtype_is_kept():
     )
     graph, new = jax.eval_shape(ramp_layer, params, GRAPH._replace(nodes=nodes), relations)
     assert graph.nodes.dtype == new.dtype == jnp.bfloat16
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
+@pytest.mark.parametrize("aggregator", ["mean", jraph.segment_mean])
+def test_half_precision_sums_at_a_hub_do_not_stall(dtype, aggregator):
+    n, one = 5000, np.ones((1, 1))
+    star = np.stack([np.ones(n, int), np.zeros(n, int), np.zeros(n, int)], axis=1)
+
+    def mean(nodes):
+        params = reed_jax.RampParams(
+            *(jnp.asarray(x, dtype) for x in (0 * one, [one], [0 * one], one))
+        )
+        graph = reed_jax.triples_to_graph(star, nodes)
+        return ramp_layer(params, graph, jnp.ones((1, 1), dtype), aggregator)[0].nodes[0, 0]
+
+    value, gradient = jax.jit(jax.value_and_grad(mean))(jnp.ones((2, 1), dtype))
+    assert (value.dtype, value, gradient[1, 0]) == (dtype, 1, 1)
+
+
+def test_half_precision_distances_do_not_overflow():
+    params = reed_jax.TDParams(*(x * np.ones((2, 1, 1, 16), np.float16) for x in (1, 0, 0)))
+    rows = np.full((1, 1), 100, np.float16)
+    assert (jax.jit(reed_jax.td_scores)(params, rows, rows, np.zeros((1, 3), int)) == -400).all()
+
+
+@pytest.mark.parametrize("form", ["diagonal", "shared"])
+def test_diagonal_and_shared_matrices_equal_the_full_ones_that_they_stand_for(form):
+    if form == "shared":
+        short = PARAMS._replace(W_r=PARAMS.W_r[:1], U_r=PARAMS.U_r[:1])
+        full = PARAMS._replace(**{k: np.repeat(getattr(short, k), 4, 0) for k in ("W_r", "U_r")})
+    else:
+        short = reed_jax.RampParams(
+            PARAMS.W_0[:, :A], PARAMS.W_r[:, 0, :A], PARAMS.U_r[..., :A], PARAMS.U_0
+        )
+        full = short._replace(W_r=np.stack([np.diag(row) for row in short.W_r]))
+    close(jax.jit(nodes_of)(short, GRAPH), jax.jit(nodes_of)(full, GRAPH))
+
+
+def test_a_call_runs_few_of_our_functions():
+    """So that a reader can follow it from the equation down."""
+    called = set()
+
+    def note(frame, event, _):
+        code = frame.f_code
+        if event == "call" and frame.f_globals["__name__"].startswith("reed_jax"):
+            called.add((code.co_filename, code.co_qualname.partition(".<locals>")[0]))
+
+    graph = random_graph(3, edges=19)  # a new shape, so that nothing is cached
+    sys.setprofile(note)
+    try:
+        jax.eval_shape(ramp_layer, PARAMS, graph, R)
+    finally:
+        sys.setprofile(None)
+    assert 5 < len(called) <= 20 and len({file for file, _ in called}) <= 5
+
+
+def test_a_graph_refuses_ids_that_would_reach_the_next_one_of_a_batch():
+    bad, nodes = np.array([[0, 0, 2]]), np.ones((2, A))
+    with pytest.raises(InputError, match="receiver id 2, but ids run from 0 to 1"):
+        reed_jax.triples_to_graph(bad, nodes)
+
+    @jax.jit
+    def batched(triples):
+        graph = reed_jax.triples_to_graph(triples, nodes)
+        return nodes_of(PARAMS, graph._replace(nodes=np.ones((4, A))))
+
+    assert np.isnan(batched(bad)).all() and np.isfinite(batched(bad // 2)).all()
+    narrow = reed_jax.triples_to_graph(np.uint8([[0, 0, 199]]), np.ones((200, 1)))
+    assert jraph.batch_np([narrow, narrow]).receivers.tolist() == [199, 399]
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.uint32])
+def test_narrow_ids_are_read_as_they_are_among_many_entities(dtype):
+    H, triples = _rng.normal(size=(300, A)), np.array([[0, 2, 127], [100, 0, 3]])
+    sm = reed_jax.SMParams(_rng.normal(size=(2, 3, A, A)))
+
+    @jax.jit
+    def run(triples):
+        graph = reed_jax.triples_to_graph(triples, H)._replace(senders=triples[:, 0])
+        return reed_jax.sm_scores(sm, H, triples), nodes_of(PARAMS, graph, "relation-mean")
+
+    jax.tree.map(close, run(triples.astype(dtype)), run(triples))
 
 
 def test_initial_weights_have_the_protocols_deviation():

@@ -10,6 +10,7 @@ import pytest
 
 import reed_jax
 from reed_jax import Config, InputError, build_network
+from tests import small
 from tests.models.problems import ENTITIES, FACTS, FEATURES, RELATIONS, TRIPLES, close, weights_of
 
 CONFIG = Config(dim=4, layers=2, aggregator="sum")
@@ -53,7 +54,6 @@ def test_new_senders_change_the_result_as_the_layer_says(float64):
     )
     close(changed, expected.nodes)
     assert not np.allclose(changed, encode(network, params).entities)
-    assert graph.edges.sources.relations is graph.edges.relations
 
 
 @pytest.fixture(scope="module")
@@ -126,3 +126,20 @@ def test_weights_of_another_architecture_are_refused(one_hot):
         reed_jax.scores(network, [weights.params, weights.params], TRIPLES)
     with pytest.raises(InputError, match="no array named"):
         reed_jax.scores(network, {}, TRIPLES)
+
+
+def test_scores_treat_ids_as_the_layer_does():
+    network, weights = small.model(layers=1)
+    good, run = np.array([[0, 1, 2], [10, 2, 3]]), jax.jit(reed_jax.scores)
+    for bad in ([[0, 1, 11]], [[-1, 1, 2]], [[0, 3, 2]], [[2**32 + 1, 1, 2]]):
+        with pytest.raises(InputError, match="but ids run from 0"):
+            jax.eval_shape(lambda bad=bad: reed_jax.scores(network, weights, np.array(bad)))
+    assert np.isnan(run(network, weights, good + 1)).all()
+    close(run(network, weights, good.astype(np.uint8)), run(network, weights, good))
+
+
+def test_half_precision_weights_are_summed_in_float32():
+    star = np.stack([np.arange(1, 3001), np.zeros(3000, int), np.zeros(3000, int)], axis=1)
+    network = reed_jax.build_network(Config(layers=1, dim=2, inputs="embedding"), star, 3001, 1)
+    ones = {x.name: np.ones(x.shape, jax.numpy.bfloat16) for x in network.architecture.leaves}
+    close(jax.jit(reed_jax.encode)(network, ones).entities[0], [6, 6], 1e-4)

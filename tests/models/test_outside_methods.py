@@ -157,7 +157,7 @@ def test_a_free_form_decoder_gives_its_own_scores(register, float64):
 
 
 def test_a_free_form_decoder_gets_a_certificate_and_no_margin_bound(register, tmp_path, caplog):
-    data = small.dataset()
+    data = reed_jax.resplit(small.dataset(), 3)
     settings = Config(layers=1, dim=8, decoder=register(mlp), epochs=150, learning_rate=0.03)
     result = reed_jax.certify_split(data, settings.replace(normalization="none"))
     error = np.mean(result.verdicts != data.unseen.labels)

@@ -8,7 +8,7 @@ import pytest
 
 import reed_jax
 from reed_jax import extend
-from reed_jax.models.aggregators import OWN_AGGREGATORS
+from reed_jax.graphs import OWN_AGGREGATORS
 from reed_jax.options.config import AGGREGATORS
 from tests import small
 

@@ -6,8 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reed_jax.ops.indexing import distinct_pairs, find_pairs, pair_ranks, stable_order
-from reed_jax.ops.layouts import Pairs, lay_out_pairs, pack
+from reed_jax.ops.layouts import (
+    Pairs,
+    distinct_pairs,
+    find_pairs,
+    lay_out_pairs,
+    pack,
+    pair_ranks,
+    stable_order,
+)
 
 seeds, skews = st.integers(0, 2**32), st.sampled_from([0.02, 0.3, 50.0])
 

@@ -4,7 +4,7 @@ import types
 
 import pytest
 
-from reed_jax.training import host_memory
+from reed_jax.training import cost
 
 GB = 10**9
 
@@ -15,8 +15,8 @@ def machine(tmp_path, monkeypatch):
     held = types.SimpleNamespace(rss=GB, vms=3 * GB)
     monkeypatch.setattr("psutil.Process.memory_info", lambda _: held)
     monkeypatch.setattr("psutil.virtual_memory", lambda: types.SimpleNamespace(available=64 * GB))
-    monkeypatch.setattr(host_memory, "MEMBERSHIPS", tmp_path / "cgroup")
-    monkeypatch.setattr(host_memory, "GROUPS", tmp_path)
+    monkeypatch.setattr(cost, "MEMBERSHIPS", tmp_path / "cgroup")
+    monkeypatch.setattr(cost, "GROUPS", tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -34,11 +34,11 @@ def test_control_groups(tmp_path, membership, files, gigabytes):
     for name, content in {"cgroup": membership, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{content}\n")
-    assert host_memory.host_memory() == gigabytes * GB
+    assert cost.host_memory() == gigabytes * GB
 
 
 def test_a_limit_on_addresses_counts_those_that_are_only_reserved(monkeypatch):
     resource = pytest.importorskip("resource")
     limits = {resource.RLIMIT_AS: 10 * GB}
     monkeypatch.setattr(resource, "getrlimit", lambda k: [limits.get(k, resource.RLIM_INFINITY)])
-    assert 6 * GB < host_memory.host_memory() <= 8 * GB
+    assert 6 * GB < cost.host_memory() <= 8 * GB

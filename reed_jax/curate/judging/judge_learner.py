@@ -12,7 +12,7 @@ from reed_jax.models.model import Model
 from reed_jax.options.config import Config
 from reed_jax.options.judge import FitJudgeOptions, JudgeOptions
 from reed_jax.records import Labelled, Vocabulary, rows_in
-from reed_jax.training.reed_learner import train_without_validation
+from reed_jax.training.certifying import train_without_validation
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

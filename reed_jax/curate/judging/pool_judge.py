@@ -26,8 +26,8 @@ from reed_jax.curate.judging.sources import GRAPH_SCORE, Known, Scales, category
 from reed_jax.io.atomic import write_file
 from reed_jax.options.config import Config
 from reed_jax.records import Labelled, Vocabulary, triple_keys
+from reed_jax.training.certifying import train_without_validation
 from reed_jax.training.defaults import practical_config_for
-from reed_jax.training.reed_learner import train_without_validation
 from reed_jax.version import __version__
 
 _LEAST_FACTS = 50  # for a graph to learn from

@@ -39,8 +39,8 @@ from reed_jax.options.keywords import CertifyKeywords
 from reed_jax.options.verbs import share_out
 from reed_jax.records import Dataset, Labelled
 from reed_jax.saving.exports import check_export_is_no_input
+from reed_jax.training.certifying import ReedLearner
 from reed_jax.training.defaults import practical_config_for
-from reed_jax.training.reed_learner import ReedLearner
 
 _LOG = logging.getLogger("reed_jax")
 

@@ -22,7 +22,7 @@ from reed_jax.io.triple_table import UNLABELLED, TripleTable
 from reed_jax.models.model import Model
 from reed_jax.options.judge import FitJudgeOptions
 from reed_jax.records import Dataset, Labelled, rows_in
-from reed_jax.training.reed_learner import train_without_validation
+from reed_jax.training.certifying import train_without_validation
 
 _LOG = logging.getLogger("reed_jax")
 _FEW = 300  # validation triples

@@ -25,8 +25,8 @@ from reed_jax.options.data import ReadOptions
 from reed_jax.options.keywords import SuspectsKeywords
 from reed_jax.options.verbs import SuspectsOptions, share_out
 from reed_jax.records import Labelled, Vocabulary, rows_in
+from reed_jax.training.certifying import train_without_validation
 from reed_jax.training.defaults import practical_config_for
-from reed_jax.training.reed_learner import train_without_validation
 
 _LOG = logging.getLogger("reed_jax")
 _LEAST_FACTS = 50

@@ -1,15 +1,17 @@
-"""Finds the training triples that a bound may count: those that the message graph never saw."""
+"""Checks what a guarantee assumes: the draw, what the model reads, and the triples to count."""
 
+import dataclasses
 import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
 from reed_jax.bounds.measured import Sizes
 from reed_jax.data.splits import is_as_drawn
 from reed_jax.errors import InputError
-from reed_jax.models.model import Model
-from reed_jax.models.rebuilding import check_rebuildable
+from reed_jax.models.model import Model, check_rebuildable
+from reed_jax.models.network import Network
 from reed_jax.records import Dataset, among
 
 _KINDS_OF_GRAPH = 3  # no facts, the whole pool, or a start of the training list
@@ -17,6 +19,16 @@ _NOT_UNIFORM = (
     "The training triples are not known to be a uniform draw from the pool, in random order. "
     "`resplit` and `--split uniform` make one."
 )
+_LATE_FEATURES = (
+    "The features were added after the split, so they could come from its training triples. "
+    "`resplit` and `--split uniform` draw a split after them."
+)
+_HIDDEN_DATA = (
+    "The model's `init` or `apply` reads {} that the library did not hand it, which could come "
+    "from this split. Read only their arguments: give data as the features, and compute other "
+    "tables with jax.numpy."
+)
+_UNLIKELY = 1e-6  # a chance so low that a graph cannot have been fixed before the draw
 _GRAPH_IS_DATA = (
     "The message graph may depend on the triples that were counted, so the figures hold only as "
     "if it had been fixed before they were drawn."
@@ -27,6 +39,26 @@ class Counting(NamedTuple):
     sizes: Sizes
     log_graphs: float  # what the choice of the graph costs
     caveats: tuple[str, ...]  # the assumptions that are not known to hold
+
+
+def check_draw(dataset: Dataset, network: Network) -> tuple[str, tuple[str, ...]]:
+    """How the training triples were chosen, as in `certify_pool`, and any other caveats."""
+    own = network.architecture.own
+    caveats = (_HIDDEN_DATA.format(own.hidden_data),) if own and own.hidden_data else ()
+    if dataset.split != "uniform":
+        return dataset.split, caveats
+    if is_as_drawn(dataset):
+        return "recorded", caveats
+    if not is_as_drawn(dataclasses.replace(dataset, entity_features=None, relation_features=None)):
+        return "altered", caveats
+    reads_features = any(features is not None for features in network.features)
+    return "recorded", (*caveats, _LATE_FEATURES) if reads_features else caveats
+
+
+def _favours_training(facts: np.ndarray, dataset: Dataset) -> bool:
+    """Whether the graph holds far more of the training triples than a uniform draw would give."""
+    held, m = among(dataset.full.triples, facts), dataset.train.size
+    return stats.hypergeom.sf(held[:m].sum() - 1, len(held), held.sum(), m) < _UNLIKELY
 
 
 def _is_whole_pool(facts: np.ndarray, dataset: Dataset) -> bool:
@@ -58,15 +90,17 @@ def count_triples(model: Model, dataset: Dataset, graph_is_fixed: bool = False) 
     """
     m = dataset.train.size
     everything = Sizes(0, m, dataset.unseen.size)
-    uniform = is_as_drawn(dataset)
-    caveats = () if uniform else (_NOT_UNIFORM,)
+    sampling, caveats = check_draw(dataset, model.network)
+    uniform = sampling == "recorded"
+    caveats = caveats if uniform else (_NOT_UNIFORM, *caveats)
     if graph_is_fixed:
-        return Counting(everything, 0.0, caveats)
-    if _is_built_from_facts(model, dataset):
+        if not (uniform and _favours_training(model.facts, dataset)):
+            return Counting(everything, 0.0, caveats)
+    elif _is_built_from_facts(model, dataset):
         if not len(model.facts) or _is_whole_pool(model.facts, dataset):
             return Counting(everything, math.log(_KINDS_OF_GRAPH), caveats)
         leading = _leading_triples(model.facts, dataset)
         if uniform and leading is not None and leading < m:
             sizes = Sizes(leading, m - leading, everything.unseen)
-            return Counting(sizes, math.log(_KINDS_OF_GRAPH * m), ())
+            return Counting(sizes, math.log(_KINDS_OF_GRAPH * m), caveats)
     return Counting(everything, 0.0, (*caveats, _GRAPH_IS_DATA))

@@ -47,10 +47,11 @@ def as_triples(triples: Any) -> Any:
     return triples
 
 
-def ids_in_range(item: str, kind: str, ids: Any, count: int, remedy: str) -> Array | bool:
-    """Whether every id is below `count`. If they are not traced, raises in place of False."""
-    if is_traced(ids):
-        return jnp.all((ids >= 0) & (ids < count))
+def checked_ids(item: str, kind: str, ids: Any, count: int, remedy: str) -> tuple[Any, Any]:
+    """The ids as int32, and whether all are below `count`. If that is known and false, raises."""
+    if isinstance(ids, jax.core.Tracer):
+        wide: Any = ids if ids.dtype.itemsize >= 4 else ids.astype(jnp.int32)
+        return wide.astype(jnp.int32), jnp.all((wide >= 0) & (wide < count))
     ids = np.asarray(ids)
     bad = np.flatnonzero((ids < 0) | (ids >= count))
     if bad.size:
@@ -58,18 +59,30 @@ def ids_in_range(item: str, kind: str, ids: Any, count: int, remedy: str) -> Arr
             f"{item} {bad[0]} has {kind} id {ids[bad[0]]}, but ids run from 0 to {count - 1}. "
             f"{remedy}"
         )
-    return True
+    return ids.astype(np.int32, copy=False), True
 
 
 def check_triples(triples: Any, num_entities: int, num_relations: int) -> Array | bool:
-    """Checks the shape of `triples`, and their ids as `ids_in_range` does."""
+    """Checks the shape of `triples`, and their ids as `checked_ids` does."""
     triples = as_triples(triples)
     columns = triples.T if is_traced(triples) else np.asarray(triples).T
     kinds = {"head": num_entities, "relation": num_relations, "tail": num_entities}
     valid: Array | bool = True
     for ids, (kind, count) in zip(columns, kinds.items(), strict=True):
-        valid &= ids_in_range("Triple", kind, ids, count, "Use the model's own vocabulary.")
+        valid &= checked_ids("Triple", kind, ids, count, "Use the model's own vocabulary.")[1]
     return valid
+
+
+def checked_triples(triples: Any, num_entities: int, num_relations: int) -> tuple[Array, Any]:
+    """`triples` as int32, and the result of `check_triples`."""
+    valid = check_triples(triples, num_entities, num_relations)
+    return jnp.asarray(as_triples(triples).astype(np.int32)), valid
+
+
+def at_least_float32(*arrays: Any) -> tuple[list[Array], Any]:
+    """The arrays in a type that long sums are safe in, and the type that they had in common."""
+    dtype = jnp.result_type(1.0, *arrays)
+    return [jnp.asarray(array, jnp.promote_types(dtype, jnp.float32)) for array in arrays], dtype
 
 
 def holds(condition: Any, message: str) -> Array | bool:

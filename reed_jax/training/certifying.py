@@ -1,4 +1,4 @@
-"""ReED as the learner of `certify_pool`. It holds no label of the pool, so it can leak none."""
+"""Certifies a model on a split. Its learner holds no label of the pool, so it can leak none."""
 
 import dataclasses
 from collections.abc import Callable
@@ -7,13 +7,46 @@ import jax
 import numpy as np
 
 from reed_jax.certificates.learner import Posterior, PriorFamily
+from reed_jax.certificates.protocol import certify_pool
+from reed_jax.certificates.records import CertifiedModel
+from reed_jax.evaluation.assumptions import check_draw
 from reed_jax.models.model import Model
+from reed_jax.models.own import TripleModel
+from reed_jax.options.certificate import CertifyOptions
 from reed_jax.options.config import Config
-from reed_jax.records import Labelled, Vocabulary
-from reed_jax.training.pool_prior import learn_from_pool
+from reed_jax.records import Dataset, Labelled, Vocabulary
 from reed_jax.training.posterior import GaussianFamily
 from reed_jax.training.run import Run
 from reed_jax.training.untrained import Untrained
+
+_FOLDS = 3
+_NEGATIVES = 4
+# Nothing says how much of the pool is false, so a prior is declared for each of these shares.
+_FALSE_SHARES = (0.05, 0.15, 0.3, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7, 0.85, 0.95)
+
+
+def learn_from_pool(
+    train: Callable[[Config, Labelled, np.ndarray], Model], config: Config, pool: np.ndarray
+) -> tuple[Model, np.ndarray]:
+    """Returns a model that ranks the pool, and the margins at which to try cutting it.
+
+    True triples follow patterns and false ones mostly do not, so a model that tells the pool from
+    random triples scores its true part higher. It would also memorise the false part, so each
+    triple is scored by a model that never saw it.
+    """
+    config = config.replace(patience=0, thresholds="zero", bound_penalty=0.0)
+    if config.loss != "one-vs-all":
+        config = config.replace(negatives=config.negatives or _NEGATIVES)
+
+    folds = np.random.default_rng(config.seed).permutation(len(pool)) % _FOLDS
+    margins = np.zeros(len(pool))
+    for fold in np.unique(folds):
+        others = pool[folds != fold]
+        model = train(config, Labelled(others, np.ones(len(others), bool)), pool)
+        margins[folds == fold] = model.margins(pool[folds == fold])
+    model = train(config, Labelled(pool, margins > np.median(margins)), pool)
+    return model, np.quantile(model.margins(pool), _FALSE_SHARES)
+
 
 _VALIDATION_SHARE = 0.1
 _MIN_VALIDATION = 5  # triples of each label
@@ -32,12 +65,11 @@ def train_without_validation(
     pool: np.ndarray | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Model:
-    """Trains for all the epochs. `train` is shuffled, since the graph takes its first facts."""
-    train = train.take(np.random.default_rng(config.seed).permutation(train.size))
-    config = config.replace(patience=0, thresholds="zero", batches=min(config.batches, train.size))
-    untrained = Untrained.build(config, vocabulary, train.positives, *features)
-    run = Run(untrained, train, pool=pool)
-    return run.finish(lambda run: progress(run.step, run.steps) if progress else None)
+    """Trains for all the epochs."""
+    config = config.replace(patience=0, thresholds="zero")
+    pool = Labelled.empty().triples if pool is None else pool
+    learner = ReedLearner(config, vocabulary, Labelled.empty(), *features, progress)
+    return learner.train(config, train, pool)
 
 
 def _leaning(model: Model, labels: np.ndarray, pool: np.ndarray) -> Model:
@@ -64,20 +96,27 @@ class ReedLearner:
     entity_features: np.ndarray | None = None
     relation_features: np.ndarray | None = None
     progress: Callable[[int, int], None] | None = None
+    model: TripleModel | None = None
+    generated: bool = False  # whether the false triples were generated before the split
 
     def _with_known(self, train: Labelled) -> Labelled:
         """Shuffles `train`, which comes sorted, because the graph takes the first of its facts."""
         train = Labelled.join([self.known, train])
         return train.take(np.random.default_rng(self.config.seed).permutation(train.size))
 
-    def _train(
+    def _examples(self, untrained: Untrained, train: Labelled, pool: np.ndarray) -> Labelled:
+        return untrained.examples(train, ~train.labels & self.generated, pool)
+
+    def train(
         self, config: Config, train: Labelled, pool: np.ndarray, valid: Labelled | None = None
     ) -> Model:
         train = self._with_known(train)
         config = config.replace(batches=min(config.batches, train.size))
         features = (self.entity_features, self.relation_features)
-        untrained = Untrained.build(config, self.vocabulary, train.positives, *features)
-        return self._finish(Run(untrained, train, valid, pool=pool))
+        untrained = Untrained.build(config, self.vocabulary, train.positives, *features, self.model)
+        return self._finish(
+            Run(untrained, self._examples(untrained, train, pool), valid, pool=pool)
+        )
 
     def _finish(self, run: Run) -> Model:
         return run.finish(lambda run: self.progress(run.step, run.steps) if self.progress else None)
@@ -97,8 +136,8 @@ class ReedLearner:
                 train, valid = train.take(order[count:]), train.take(order[:count])
             else:
                 config = config.replace(patience=0, thresholds="zero")
-                return _leaning(self._train(config, train, pool), train.labels, pool)
-        return self._train(config, train, pool, valid)
+                return _leaning(self.train(config, train, pool), train.labels, pool)
+        return self.train(config, train, pool, valid)
 
     def refit(self, start: Model, labelled: Labelled, unlabelled: np.ndarray) -> Model:
         """Trains on from g's weights, on g's graph and with g's thresholds, with all the labels."""
@@ -109,13 +148,14 @@ class ReedLearner:
             thresholds="zero",
         )
         untrained = Untrained(config, start.vocabulary, start.facts, start.network)
-        run = Run(untrained, self._with_known(labelled), pool=unlabelled, weights=start.weights)
+        examples = self._examples(untrained, self._with_known(labelled), unlabelled)
+        run = Run(untrained, examples, pool=unlabelled, weights=start.weights)
         return dataclasses.replace(self._finish(run), thresholds=start.thresholds)
 
     def family(self, start: Model | None, train: Labelled, pool: np.ndarray) -> PriorFamily:
         offsets = np.zeros(1)
         if start is None:
-            start, offsets = learn_from_pool(self._train, self.config, pool)
+            start, offsets = learn_from_pool(self.train, self.config, pool)
         start = dataclasses.replace(start, weights=jax.device_get(start.weights))
         self._gaussians = GaussianFamily(start, offsets)
         return PriorFamily(self._gaussians.priors, self._gaussians.classifier)
@@ -129,3 +169,41 @@ class ReedLearner:
         budget_offset: float,
     ) -> Posterior:
         return self._gaussians.train(certifying, num_unseen, budget_offset)
+
+
+def certify_split(
+    dataset: Dataset,
+    config: Config,
+    options: CertifyOptions | None = None,
+    *,
+    model: TripleModel | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> CertifiedModel:
+    """Trains on `dataset.train`, and bounds the error on `dataset.unseen`, whose labels are unread.
+
+    Only a uniform split that the library drew gives a guarantee, and that is checked by drawing it
+    again. `config` must not have been tuned on any part of this split: tune first, then `resplit`.
+    `model` is as in `train`.
+    """
+    learner = ReedLearner(
+        config,
+        dataset.vocabulary,
+        entity_features=dataset.entity_features,
+        relation_features=dataset.relation_features,
+        progress=progress,
+        model=model,
+        generated=bool(dataset.generated_before_split.any()),
+    )
+    network = Untrained.of(dataset, config.replace(graph_share=0), model).network
+    sampling, caveats = check_draw(dataset, network)
+    options = options or CertifyOptions()
+    return certify_pool(
+        learner,
+        dataset.train,
+        dataset.unseen.triples,
+        options,
+        sampling=sampling,
+        caveats=caveats,
+        generated=int(dataset.generated.sum()),
+        held_out=True,
+    )

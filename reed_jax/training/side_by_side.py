@@ -11,15 +11,15 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from reed_jax.backends import placed, to_host
 from reed_jax.errors import DivergedError, InputError
-from reed_jax.models.aggregators import function_of
+from reed_jax.graphs import function_of
 from reed_jax.models.model import Model
 from reed_jax.options.config import Config
 from reed_jax.records import Dataset
 from reed_jax.training.inputs import StaticOptions, TracedOptions, TrainingArrays
 from reed_jax.training.loop import run_steps
 from reed_jax.training.objective import batch_loss
-from reed_jax.training.placement import placed, to_host
 from reed_jax.training.run import Run
 from reed_jax.training.train import start_run
 

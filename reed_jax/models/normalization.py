@@ -1,19 +1,46 @@
-"""Weight normalization as an Optax transform. Chain it last, after the learning rate."""
+"""Weight normalization, which gives each matrix Frobenius norm s, and the normalized start."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
+from reed_jax.backends import host_device
 from reed_jax.errors import InputError
-from reed_jax.models.layer_params import RampParams, TDParams
-from reed_jax.models.leaves import Params, Weights
-from reed_jax.models.network import Network
-from reed_jax.models.normalizing import matrix_scales, normalized
-from reed_jax.models.weights import find_params, find_rest, path_name
+from reed_jax.layers import RampParams, TDParams
+from reed_jax.models.leaves import Weights, find_rest, squared_norms, stamped
+from reed_jax.models.network import Network, init_weights
+from reed_jax.options.config import Config
+from reed_jax.pytrees import Params, find_params, path_name
+
+
+def matrix_scales(squares: Array, norm: Array | float, mode: str) -> Array:
+    """The factor for each matrix. A zero matrix has no direction, and stays as it is."""
+    exact = jnp.where(squares == 0, 1.0, norm / jnp.sqrt(jnp.where(squares == 0, 1.0, squares)))
+    return jnp.minimum(exact, 1.0) if mode == "clip" else exact
+
+
+def normalized(network: Network, weights: Weights, mode: str, norm: Array | float) -> Weights:
+    """The weights with each matrix at Frobenius norm s (rescale), or at most s (clip)."""
+    if mode == "none":
+        return weights
+    params, rest = {}, {}
+    stored = network.architecture.stored_leaf
+    owners = {stored.name: network.owners[stored.name]} if stored else {}
+    for leaf in network.architecture.leaves:
+        scales = matrix_scales(squared_norms(leaf, weights, owners), norm, mode)
+        if leaf.compact:
+            rest[leaf.name] = weights.rest[leaf.name] * scales**2
+            scales = scales[owners[leaf.name]] if leaf == stored else scales[: leaf.shape[0]]
+        along_first_axis = (-1,) + (1,) * (len(leaf.shape) - 1)
+        params[leaf.name] = weights.params[leaf.name] * scales.reshape(along_first_axis)
+    return Weights(params, stamped(rest, network.architecture.stamp))
+
 
 # Maps a leaf's path and value to its normalized value, or to None if it is not a matrix of ours.
 Target = Callable[[Any, Array], Array | None]
@@ -103,3 +130,38 @@ def normalize_weights(
         return jax.tree.map_with_path(change, params, updates, moved), NormalizationState(unread)
 
     return optax.GradientTransformation(init, update)
+
+
+def seeded_weights(network: Network, seed: Array) -> Weights:
+    return init_weights(network, jax.random.fold_in(jax.random.key(seed), 0))
+
+
+@jax.jit
+def _draw_params(network: Network, seed: Array) -> Params:
+    return seeded_weights(network, seed).params
+
+
+# These are a few numbers from a long program, which would take seconds to optimize.
+@functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+def _draw_rest(network: Network, seed: Array) -> Params:
+    return seeded_weights(network, seed).rest
+
+
+def draw_weights(network: Network, seed: Array | np.int32) -> Weights:
+    """`seeded_weights`, compiled. Call it outside `jit`."""
+    rest = _draw_rest(network, seed) if network.owners else {}
+    return Weights(_draw_params(network, seed), rest)
+
+
+_normalized = jax.jit(normalized, static_argnums=2)
+
+
+def initial_weights(network: Network, config: Config) -> Weights:
+    """The weights that `config.seed` draws, normalized as each training step would leave them.
+
+    They depend on the network's shapes and on nothing else of the data, so they can centre a prior.
+    """
+    network = jax.device_get(network)
+    with jax.default_device(host_device()):
+        drawn = draw_weights(network, np.int32(config.seed))
+        return jax.device_get(_normalized(network, drawn, config.normalization, config.norm))
