@@ -60,7 +60,7 @@ def read_source(source: Any, options: ReadOptions) -> TripleTable:
         table = _read_path(source, options)
     else:
         table = read_memory(source, options)
-    table.readings[0].notes += doubts(table)
+    table.readings[0].notes += doubts(table, options.trim)
     for reading in table.readings:
         for note in reading.notes:
             _LOG.warning("%s: %s", reading.source, note)

@@ -9,7 +9,14 @@ import pandas as pd
 from reed_jax.data.merging import distinct
 from reed_jax.data.sources import read_source
 from reed_jax.errors import InputError
-from reed_jax.io.triple_table import NUMBERED_BLANK, ROLES, UNLABELLED, TripleTable, with_own_blanks
+from reed_jax.io.triple_table import (
+    NUMBERED_BLANK,
+    NUMBERING_FORMATS,
+    ROLES,
+    UNLABELLED,
+    TripleTable,
+    with_own_blanks,
+)
 from reed_jax.options.data import IgnoringLabels, ReadOptions
 from reed_jax.records import Dataset, Labelled, Vocabulary, among
 
@@ -60,11 +67,11 @@ def apart_from(graph: TripleTable, candidates: TripleTable) -> TripleTable:
 def ids_for(table: TripleTable, dataset: Dataset) -> np.ndarray:
     """int32 [n, 3]: the rows as ids of `dataset`, with -1 for a name that it lacks.
 
-    Every Turtle file numbers its blank nodes from 1. They are the data set's own only if it has
-    every triple about them.
+    A file of Turtle, or the like, numbers its blank nodes from 1. They are the data set's own only
+    if it has every triple about them.
     """
     ids = table.ids(dataset.vocabulary)
-    if table.readings[0].format == "turtle":
+    if table.readings[0].format in NUMBERING_FORMATS:
         is_blank = np.array([bool(NUMBERED_BLANK.fullmatch(n)) for n in table.vocabulary.entities])
         blanks = is_blank[table.triples[:, ::2]]
         if not among(ids[blanks.any(axis=1)], dataset.full.triples).all():

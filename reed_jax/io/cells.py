@@ -18,9 +18,14 @@ from reed_jax.io.triple_table import TEXT
 
 BATCH = 50_000
 ROW = pa.list_(TEXT)
-# What a spreadsheet would run as a formula. In a text file an apostrophe is put before it; names
-# that already have apostrophes there get one more, so that reading can always take one off.
-FORMULA = re.compile(r"'*[=+\-@\t\r]")
+# What a formula that failed leaves in its cell, in English, German, French and Spanish.
+ERROR_CELL = re.compile(
+    "#(?:N/A|NV|N/D|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|ERROR|BEZUG|WERT|ZAHL|VALEUR|NOMBRE"
+    r"|¡REF|¡VALOR|¡DIV/0)!|(?:NAME|NOM|¿NOMBRE)\?)$"
+)
+# What a spreadsheet would not keep as text, and a comment. In a text file an apostrophe is put
+# before it; names that have apostrophes there get one more, so that reading can take one off.
+FORMULA = re.compile(rf"'*(?:[=+\-@\t\r]|# |{ERROR_CELL.pattern})")
 
 
 class Row(NamedTuple):

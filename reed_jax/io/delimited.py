@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from reed_jax.errors import InputError
 from reed_jax.io.cells import BATCH, ROW, Cells, cells_of
 from reed_jax.io.headers import names_a_triple
-from reed_jax.io.text import MAX_LINE
+from reed_jax.io.text import MAX_LINE, check_lengths
 from reed_jax.io.triple_table import TEXT, Reading
 from reed_jax.options.data import ReadOptions
 
@@ -24,6 +24,10 @@ _QUOTED = r'"(?:[^"]|"")*+"'
 
 
 def read_delimited(lines: list[str], reading: Reading, options: ReadOptions) -> Cells:
+    check_lengths(lines, reading)
+    marked = [i for i in (0, len(lines) - 1) if lines and re.fullmatch(r"```\w*\s*", lines[i])]
+    for i in marked:  # a language model's code fence
+        lines[i] = "\n"
     filled = (line.rstrip("\r\n") for line in lines if line.strip())
     sample = list(itertools.islice(filled, _SAMPLE_LINES))
     delimiter = _given_delimiter(options.delimiter) or _guess_delimiter(sample, reading)
@@ -62,7 +66,11 @@ def _roughly_split(sample: list[str], delimiter: str) -> list[list[str]]:
 
 
 def _guess_delimiter(sample: list[str], reading: Reading) -> str:
-    """The one that reveals a header, or else the one that gives most lines the same 3+ cells."""
+    """The one that reveals a header, or else the one that gives most lines the same 3+ cells.
+
+    Failing that it is an edge list's, which most lines have.
+    """
+    sample = [line for line in sample if not line.startswith(("# ", "% "))] or sample
     rows = {d: _roughly_split(sample, d) for d in _NAMES}
     if 2 * sum(len(row) >= 3 for row in rows["\t"]) > len(sample):
         return "\t"
@@ -78,6 +86,9 @@ def _guess_delimiter(sample: list[str], reading: Reading) -> str:
     mixed = all(len(row) == 3 for row in rows[" "]) and 0 < present["\t"] < len(sample)
     if mixed or agreeing[" "] > max(present.values()):
         return " "
+    if 2 * max(agreeing[d] for d in marks) < len(sample):
+        commonest = max(marks, key=present.__getitem__)
+        return commonest if 2 * present[commonest] >= len(sample) else " "
     best, second = sorted(marks, key=lambda d: (agreeing[d], present[d]), reverse=True)[:2]
     if agreeing[best] == agreeing[second] > 0 and best != "\t":
         raise InputError(
@@ -113,13 +124,13 @@ def _guess_quotes(sample: str, delimiter: str, all_quoted: bool, reading: Readin
 def _is_padded(sample: list[str], delimiter: str) -> bool:
     """Spaces at nearly every delimiter, line start or line end are layout, not parts of names."""
     worded = [line for line in sample if any(map(str.isalnum, line))]  # a rule is never padded
-    rows = [row for row in _roughly_split(worded, delimiter) if len(row) >= 3]
+    rows = [row for row in _roughly_split(worded, delimiter) if len(row) >= 2]
     rows = rows[1:] or rows  # a header may be typed differently
 
     def spaced(left: str, right: str) -> bool:
         return left[-1:].isspace() or right[:1].isspace()
 
-    around = sum(spaced(*row[:2]) and spaced(*row[1:3]) for row in rows)
+    around = sum(all(itertools.starmap(spaced, itertools.pairwise(row[:3]))) for row in rows)
     before = sum(spaced("", row[0]) for row in rows)
     after = sum(spaced(row[-1], "") for row in rows)
     return around > 0.8 * len(rows) or max(before, after) > max(0.8 * len(rows), 1)

@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from reed_jax.io.cells import ERROR_CELL
 from reed_jax.io.labels import Labels
-from reed_jax.io.triple_table import FALSE, RDF_FORMATS, ROLES, TEXT, TRUE, TripleTable
+from reed_jax.io.triple_table import FALSE, RDF_FORMATS, TEXT, TRUE, TripleTable
 
 _SAMPLE_ROWS = 1000
 # Applied in turn, after case and Unicode forms are folded.
@@ -17,25 +18,33 @@ _FOLDS = (
 )
 
 
-def doubts(table: TripleTable) -> list[str]:
-    notes = [_spaces(table), _brackets(table), *map(_lookalikes, table.vocabulary)]
-    first = table.readings[0]
-    if first.rows and first.how["header_line"] is None and first.format not in RDF_FORMATS:
-        rows = [table.names(row) for row in range(min(len(table), _SAMPLE_ROWS))]
-        heads, relations, tails = ({row[column] for row in rows} for column in range(3))
-        if len(table) >= 20 and (order := _other_order(heads, relations, tails)):
-            notes.append(_order_advice(order, first.how["columns"]))
-        if table.has_labels and "label" in first.how["columns"]:
-            notes.append(_padding_as_labels(table))
-        if not table.has_labels:
-            notes.append(_labels_as_tails(heads, tails))
+def doubts(table: TripleTable, trim: bool | None) -> list[str]:
+    notes = [
+        _spaces(table, trim),
+        _brackets(table),
+        _errors(table),
+        *map(_lookalikes, table.vocabulary),
+    ]
+    how = table.readings[0].how
+    if how.get("header_line", 0) is None and "label" in how["columns"]:
+        notes.append(_padding_as_labels(table))
+    elif how.get("header_line", 0) is None:
+        notes.append(_labels_as_tails(table))
     return [note for note in notes if note]
 
 
-def _spaces(table: TripleTable) -> str | None:
+def _spaces(table: TripleTable, trim: bool | None) -> str | None:
+    """A name that occurs with and without a stray space would be learned as two."""
     spaced = [name for names in table.vocabulary for name in names if name != name.strip()]
     if not spaced:
         return None
+    first, names = table.readings[0], set().union(*table.vocabulary)
+    twin = next((name for name in spaced if name.strip() in names), None)
+    if twin and trim is None and not table.gives_ids and first.format not in RDF_FORMATS:
+        first.open_question = first.open_question or (
+            f"it has both {twin!r} and {twin.strip()!r}. Give --trim if they are one name, or"
+            " --no-trim if they are two."
+        )
     return f"Kept the white space around {spaced[0]!r} ({len(spaced):,} in all); --trim removes it."
 
 
@@ -47,6 +56,13 @@ def _brackets(table: TripleTable) -> str | None:
     return (
         f"Kept the brackets of {iri!r}, so it matches no name from RDF; --rdf-terms removes them."
     )
+
+
+def _errors(table: TripleTable) -> str | None:
+    """A format with types says that these are text, but they may have come from a spreadsheet."""
+    found = [name for names in table.vocabulary for name in names if name.startswith("#")]
+    error = next(filter(ERROR_CELL.match, found), None)
+    return error and f"Kept {error!r} as a name. If it is a spreadsheet's error, remove its rows."
 
 
 def _lookalikes(names: tuple[str, ...]) -> str | None:
@@ -65,34 +81,16 @@ def _lookalikes(names: tuple[str, ...]) -> str | None:
     )
 
 
-def _other_order(heads: set[str], relations: set[str], tails: set[str]) -> str | None:
-    """Without a header, another order shows as relations that are entities, or as too many ids."""
-    are_ids = "".join(heads | relations | tails).isdecimal()
-    for entities, other, order in (
-        (heads, tails, "head,tail,relation"),
-        (tails, heads, "relation,head,tail"),
-    ):
-        if are_ids and 2 * len(other) < min(len(relations), len(entities)):
-            return order
-        if relations & entities and other.isdisjoint(entities | relations):
-            return order
-    return None
-
-
-def _order_advice(order: str, columns: dict[str, int]) -> str:
-    places = columns | dict(zip(order.split(","), (columns[role] for role in ROLES), strict=True))
-    pairs = ",".join(f"{role}={place}" for role, place in places.items())
-    return f"The relations look like entities. If the order is {order}, give --columns {pairs}."
-
-
 def _padding_as_labels(table: TripleTable) -> str | None:
     if (table.labels[table.origins == 0] != FALSE).any():
         return None
     return "Every row is labelled false. If that column holds no labels, give --columns label=none."
 
 
-def _labels_as_tails(heads: set[str], tails: set[str]) -> str | None:
+def _labels_as_tails(table: TripleTable) -> str | None:
     """Without a header, a missing column moves the labels into the tail's place."""
+    rows = [table.names(row) for row in range(min(len(table), _SAMPLE_ROWS))]
+    heads, tails = ({row[column] for row in rows} for column in (0, 2))
     if set(map(Labels(None).meaning, tails)) == {TRUE, FALSE} and heads.isdisjoint(tails):
         return "The tails look like labels. If they are, a column of names is missing."
     return None

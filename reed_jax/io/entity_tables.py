@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from reed_jax.errors import InputError
-from reed_jax.io.cells import Row, frame_cells, unguarded
+from reed_jax.io.cells import ERROR_CELL, Row, frame_cells, unguarded
 from reed_jax.io.folders import is_archive
 from reed_jax.io.formats import open_cells
 from reed_jax.io.ownership import as_path
@@ -22,14 +22,6 @@ _DECIMAL_COMMA = re.compile(r"\s*[-+\N{MINUS SIGN}]?[0-9]+,[0-9]+([eE][-+]?[0-9]
 _NAME_TITLES = ("name", "label")
 
 
-def cell_rows(source: Any, flag: str) -> tuple[Reading, list[Row]]:
-    """The rows of the file or DataFrame that was given as `flag`."""
-    try:
-        return _rows(source, flag)
-    except OSError as error:
-        raise InputError(f"Cannot read {flag} {source}: {error.strerror}.") from error
-
-
 def read_entity_features(
     source: Any, entities: tuple[str, ...], *, complete: bool = True
 ) -> np.ndarray:
@@ -37,7 +29,7 @@ def read_entity_features(
 
     Unless it must be `complete`, an entity without a row gets NaN.
     """
-    reading, rows = cell_rows(source, "--entity-features")
+    reading, rows = _rows(source, "--entity-features", set(entities))
     ids = {name: i for i, name in enumerate(entities)}
     if reading.format == "text":  # as `write_table` puts a name that looks like a formula
         ids |= {f"'{name}": i for name, i in ids.items() if unguarded(f"'{name}") == name}
@@ -83,7 +75,8 @@ def read_entity_features(
     return np.stack([vectors.get(i, blank) for i in range(len(entities))])
 
 
-def _rows(source: Any, flag: str) -> tuple[Reading, list[Row]]:
+def _rows(source: Any, flag: str, ids: Collection[str]) -> tuple[Reading, list[Row]]:
+    """The rows of the file or DataFrame that was given as `flag`."""
     if isinstance(source, pd.DataFrame):
         frame = source if isinstance(source.index, pd.RangeIndex) else source.reset_index()
         cells, reading = frame_cells(frame), Reading(flag, "frame")
@@ -94,10 +87,17 @@ def _rows(source: Any, flag: str) -> tuple[Reading, list[Row]]:
     else:
         try:
             cells, reading, _ = open_cells(as_path(source), ReadOptions())
+        except OSError as error:
+            raise InputError(f"Cannot read {flag} {source}: {error.strerror}.") from error
         except InputError as error:
             advice = f"No option reaches the file of {flag}, so save it as CSV in UTF-8."
             raise InputError(f"{error} {advice}" if "--" in str(error) else str(error)) from error
-    return reading, [cells.row(i) for i in np.flatnonzero(cells.filled_from(0))]
+    rows = [cells.row(i) for i in np.flatnonzero(cells.filled_from(0))]
+    is_one_object = reading.format == "jsonl" and [row.line > 0 for row in rows] == [False, True]
+    if is_one_object and any(key in ids for key in rows[0].cells):
+        pairs = zip(rows[0].cells, rows[1].cells, strict=False)  # from each id to its value
+        rows = [Row(rows[1].line, list(pair)) for pair in pairs]
+    return reading, rows
 
 
 def _name_column(rows: list[Row], ids: dict[str, int], start: int) -> int:
@@ -151,8 +151,8 @@ def read_names(source: Any, ids: Collection[str]) -> dict[str, list[str]]:
     if isinstance(source, Mapping):
         texts_of = {str(key): _texts(value) for key, value in source.items()}
         return {key: texts for key, texts in texts_of.items() if texts}
-    reading, rows = cell_rows(source, "--names")
     wanted = set(ids)
+    reading, rows = _rows(source, "--names", wanted)
 
     def as_id(cell: str) -> str | None:
         return next((x for x in (cell, cell.strip(), unguarded(cell)) if x in wanted), None)
@@ -169,7 +169,7 @@ def read_names(source: Any, ids: Collection[str]) -> dict[str, list[str]]:
     names: dict[str, list[str]] = {}
     for row in rows:
         others = (row.cell(i) for i in order)
-        texts = [unguarded(cell).strip() for cell in others if cell.strip()]
+        texts = [unguarded(cell).strip() for cell in others if cell and not ERROR_CELL.match(cell)]
         if texts and (key := as_id(row.cell(column))) is not None:
             names.setdefault(key, texts)  # later rows are usually aliases
     if not names:

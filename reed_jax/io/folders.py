@@ -42,7 +42,8 @@ from reed_jax.records import Vocabulary
 
 _SPLIT = rf"(?P<split>{'|'.join(SPLIT_WORDS)})"
 _PACKED = r"(?:\.(?:gz|bz2|xz|zst))?"
-_TABLE = rf"\.(?:txt|tsv|csv|tab|xlsx|parquet|nt|nq|ttl|jsonl|ndjson|del){_PACKED}"
+_LESS_USUAL = "del|json|jsonl|ndjson|nq|jsonld|trig|rdf|owl|graphml"
+_TABLE = rf"\.(?:txt|tsv|csv|tab|xlsx|parquet|nt|ttl|{_LESS_USUAL}){_PACKED}"
 _SPLIT_FILE = re.compile(
     rf"(?:.*[_.-])??{_SPLIT}(?P<openke>2id)?"
     r"(?:[_.-](?:(?P<false>neg|negatives?)|pos|positives?|triples))?"
@@ -52,10 +53,8 @@ _SPLIT_FILE = re.compile(
 )
 _SPLIT_FOLDER = re.compile(rf"(?:split=)?{_SPLIT}(?:\.parquet)?", re.IGNORECASE)
 # What Spark, Arrow and the Hugging Face Hub call the pieces of one table.
-_PART = re.compile(
-    rf"part[-.].*(?:{_TABLE}|\.json{_PACKED})|(?:data[-_]|[0-9a-f]{{32}}-)?[0-9]+\.parquet"
-)
-_SECOND_CHOICE = re.compile(r"\.(?:del|jsonl|ndjson|nq|zst)\b", re.IGNORECASE)
+_PART = re.compile(rf"part[-.].*{_TABLE}|(?:data[-_]|[0-9a-f]{{32}}-)?[0-9]+\.parquet")
+_SECOND_CHOICE = re.compile(rf"\.(?:{_LESS_USUAL}|zst)\b", re.IGNORECASE)
 _EDGES = re.compile(rf"(?:.*[_.-])?edges{_TABLE}", re.IGNORECASE)  # KGX; its nodes are not needed
 _RELATION_LAST = "head,tail,relation"
 _SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
@@ -150,10 +149,20 @@ def _check_splits(files: list[DataFile]) -> None:
 def read_folder(folder: Path, options: ReadOptions) -> TripleTable:
     """Rows come split by split; in a split, the file of facts precedes the file of negatives."""
     files, others = data_files(folder)
-    tables = [_read_split(file, folder, options) for file in files]
-    if options.columns is None and _has_relations_last(folder, tables[0], options):
-        return read_folder(folder, options.replace(columns=_RELATION_LAST))
-    tables[1:] = [with_own_blanks(table, f"file{i}") for i, table in enumerate(tables[1:], 2)]
+    if options.columns is None and _has_relations_last(folder, files[0], options):
+        options = options.replace(columns=_RELATION_LAST)
+    # A layout with ids has a fixed order. Otherwise the first file, the largest, shows it.
+    has_ids = files[0].path.suffix == ".del" or _is_authors(files[0])
+    tables = [_read_split(files[0], folder, options, has_ids)]
+    how = tables[0].readings[0].how
+    is_in_order = how.get("header_line", 0) is None and "relation" in how["columns"]
+    for i, file in enumerate(files[1:], 2):
+        tables.append(with_own_blanks(_read_split(file, folder, options, is_in_order), f"file{i}"))
+    edge_lists = [table for table in tables if table and "relation" in table.readings[0].how]
+    if edge_lists and len(edge_lists) < sum(map(bool, tables)):
+        raise InputError(
+            f"{edge_lists[0].where(0)} has no relation, and the other files have one. Add it."
+        )
     vocabulary = None
     if id_files := _id_files(folder, files[0], tables[0]):
         vocabulary = Vocabulary(*(read_names(folder / name, options) for name in id_files))
@@ -172,10 +181,12 @@ def read_folder(folder: Path, options: ReadOptions) -> TripleTable:
     )
 
 
-def _read_split(file: DataFile, folder: Path, options: ReadOptions) -> TripleTable:
+def _read_split(
+    file: DataFile, folder: Path, options: ReadOptions, trusts_order: bool
+) -> TripleTable:
     if file.openke:
         return _read_counted(file.path, options)
-    table = read_file(file.path, options, partition_of(file.path, folder))
+    table = read_file(file.path, options, partition_of(file.path, folder), trusts_order)
     if not file.false:
         return table
     if (table.labels == TRUE).any():
@@ -199,14 +210,22 @@ def _read_counted(path: Path, options: ReadOptions) -> TripleTable:
     return table
 
 
-def _has_relations_last(folder: Path, train: TripleTable, options: ReadOptions) -> bool:
+def _has_relations_last(folder: Path, file: DataFile, options: ReadOptions) -> bool:
     """DGL-KE allows either order, and its list of relations shows which column holds their ids."""
-    path, ids = folder / "relations.dict", train.vocabulary.relations
-    if not path.is_file() or train.has_labels or not all(map(NUMBER.fullmatch, ids)):
+    path = folder / "relations.dict"
+    if not path.is_file():
+        return False
+    train = _read_split(file, folder, options, trusts_order=True)
+    ids = train.vocabulary.relations
+    if train.has_labels or not all(map(NUMBER.fullmatch, ids)):
         return False
     lines = read_lines(path, Reading(str(path)), options.encoding)
     count = sum(bool(line.strip()) for line in lines)
     return len(np.unique(train.triples[:, 2])) <= count < len(ids)
+
+
+def _is_authors(file: DataFile) -> bool:
+    return file.path.name.lower().startswith("train_pos")
 
 
 def _id_files(folder: Path, file: DataFile, train: TripleTable) -> tuple[str, str] | None:
@@ -214,8 +233,7 @@ def _id_files(folder: Path, file: DataFile, train: TripleTable) -> tuple[str, st
     if file.path.suffix == ".del":
         return LIBKGE
     has_names = any((folder / name).exists() for name in NAME_THEN_ID)
-    authors = file.path.name.lower().startswith("train_pos")
-    numbered = authors or all(map(NUMBER.fullmatch, train.vocabulary.relations))
+    numbered = _is_authors(file) or all(map(NUMBER.fullmatch, train.vocabulary.relations))
     return NAME_THEN_ID if file.openke or (has_names and numbered) else None
 
 

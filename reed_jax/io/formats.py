@@ -1,10 +1,12 @@
 """Reads one file, or one table in memory, whatever its format."""
 
 import itertools
+import json
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -12,25 +14,30 @@ import pandas as pd
 from reed_jax.errors import InputError
 from reed_jax.io.cells import Cells, cells_of, frame_cells, has_names, parquet_cells, row_cells
 from reed_jax.io.delimited import read_delimited
-from reed_jax.io.headers import is_spelt_out, names_a_triple
-from reed_jax.io.json_files import json_cells
+from reed_jax.io.documents import graphml_cells, json_cells, json_values, parse_xml
+from reed_jax.io.headers import is_spelt_out, names_a_triple, names_two_ends
 from reed_jax.io.parsing import read_cells
-from reed_jax.io.text import read_lines
+from reed_jax.io.text import read_lines, within_limits
 from reed_jax.io.triple_table import RDF_FORMATS, Reading, TripleTable
 from reed_jax.options.data import ReadOptions
 
 _BY_MAGIC = {b"PK\x03\x04": "xlsx", b"PAR1": "parquet"}
 _BY_SUFFIX = {
     **{"nt": "n-triples", "ntriples": "n-triples", "nq": "n-quads", "nquads": "n-quads"},
-    **{"ttl": "turtle", "parquet": "parquet", "jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl"},
+    **dict.fromkeys(("ttl", "n3", "owl"), "turtle"),
+    **dict.fromkeys(("json", "jsonl", "ndjson"), "json"),
+    **dict.fromkeys(("xml", "rdf", "graphml"), "xml"),
+    **{"trig": "trig", "jsonld": "json-ld", "parquet": "parquet"},
 }
-_UNREAD = ("xls", "ods", "jsonld", "xml", "rdf", "owl", "trig", "npy", "pkl")
+_UNREAD = ("xls", "ods", "npy", "pkl")
 _START_LINES = 10_000
-_JSON_START = re.compile(r'\s*\{\s*"[^"\n]*"\s*:')
-_RDF_START = re.compile(
-    r"(?:\s*+#.*+)*+\s*+(?:(?:@prefix|PREFIX) +\w*: *<|<\S+>\s<\S+>\s.*\s\.\s*\n)"
-)
-_SPARQL_HEADER = re.compile(r"\?\w+(\t\?\w+){2,}[\r\n]")
+_JSON_START = re.compile(r'\s*(?:```\w*\s*)?(?:(?:\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*\[\s*")')
+_JSON_LD_KEY = re.compile(r'"@(?:context|graph|id)"\s*:')
+_XML_START = re.compile(r"\s*<(?:\?xml|!--|!DOCTYPE|graphml|[\w:.-]+\s+[\w:.-]+\s*=)")
+_TURTLE_START = re.compile(r"(?:\s*+#.*+)*+\s*+(?:@prefix|PREFIX) +\w*: *<")
+_N_TRIPLES_START = re.compile(r"(?:\s*+#.*+)*+\s*+<\S+>\s<\S+>\s.*\s\.\s*\n")
+_SPARQL_HEADER = re.compile(r"\?\w+(\t\?\w+)+[\r\n]")
+_RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}"
 
 
 def _format(path: Path) -> str:
@@ -45,17 +52,37 @@ def _format(path: Path) -> str:
         return _BY_MAGIC[magic[:4]]
     if suffix in _UNREAD:
         raise InputError(
-            f"{path}: .{suffix} files are not supported. Save it as CSV, TSV, xlsx, Parquet,"
-            " JSON Lines, N-Triples, N-Quads or Turtle."
+            f"{path}: .{suffix} files are not supported. Save it as CSV, xlsx or Parquet."
         )
     return _BY_SUFFIX.get(suffix, "text")
 
 
+def _text_format(start: str, by_suffix: str, options: ReadOptions) -> str:
+    """Where a suffix stands for several syntaxes, as .owl and .json do, the start decides."""
+    if by_suffix == "text" and options.delimiter:
+        return "text"
+    if _XML_START.match(start):
+        return "xml"
+    if by_suffix == "json" or (_JSON_START.match(start) and by_suffix != "json-ld"):
+        return "json-ld" if _JSON_LD_KEY.search(start) else "json"
+    if by_suffix in ("text", "xml") and not options.columns:
+        if _TURTLE_START.match(start):
+            return "turtle"
+        if _N_TRIPLES_START.match(start):
+            return "n-quads"
+    return by_suffix
+
+
 def read_file(
-    path: Path, options: ReadOptions, partition: Mapping[str, str] | None = None
+    path: Path,
+    options: ReadOptions,
+    partition: Mapping[str, str] | None = None,
+    trusts_order: bool = False,
 ) -> TripleTable:
     """`partition` is the columns that a Parquet file leaves to the names of its folders."""
-    return read_cells(*open_cells(path, options, partition))
+    cells, reading, options = open_cells(path, options, partition)
+    reading.trusts_order = trusts_order
+    return read_cells(cells, reading, options)
 
 
 def open_cells(
@@ -71,18 +98,17 @@ def open_cells(
         return workbook_cells(path, reading, options), reading, options
     lines = read_lines(path, reading, options.encoding, options.skip_lines)
     start = "".join(lines[options.skip_lines : options.skip_lines + _START_LINES])
-    if reading.format in RDF_FORMATS:
-        from reed_jax.io.rdf import rdf_rows
-
-        columns = "head,relation,tail" + (",graph" if reading.format == "n-quads" else "")
-        fixed = ReadOptions(header=False, columns=columns)
-        return cells_of(rdf_rows(lines, reading)), reading, fixed
-    if reading.format == "jsonl" or (_JSON_START.match(start) and not options.delimiter):
-        reading.format = "jsonl"
-        cells = json_cells(lines, reading)
+    reading.format = _text_format(start, reading.format, options)
+    if reading.format == "json":
+        cells = json_cells("".join(lines), reading)
         return cells, reading, options.replace(header=bool(cells.row(0).cells) or options.header)
-    if _RDF_START.match(start) and not (options.columns or options.delimiter):
-        raise InputError(f"{path} looks like RDF. Give it the suffix .nt, .nq or .ttl.")
+    if reading.format == "xml":
+        root = parse_xml("".join(lines), reading)
+        if root.tag.endswith("graphml"):
+            return graphml_cells(root, reading), reading, options.replace(header=True)
+        reading.format, lines = "rdf/xml", [_plain_rdf_xml(root, reading)]
+    if reading.format in RDF_FORMATS:
+        return _rdf_cells(lines, reading)
     if _SPARQL_HEADER.match(start) and options.header is None:
         options = options.replace(header=True)
     has_terms = _SPARQL_HEADER.match(start) if options.rdf_terms is None else options.rdf_terms
@@ -90,6 +116,30 @@ def open_cells(
     if has_terms and options.quotes is None and "\t" in start and '\t"""' not in start:
         options = options.replace(quotes=False)
     return read_delimited(lines, reading, options), reading, options
+
+
+def _plain_rdf_xml(root: ElementTree.Element, reading: Reading) -> str:
+    """The RDF parser would expand entities without limit, and accept a file that was cut short."""
+    if not any(name.startswith(_RDF) for name in (root.tag, *root.attrib)):
+        raise InputError(
+            f"{reading.source} is XML, but neither RDF/XML nor GraphML. Save it as one of those, or"
+            " as Turtle or CSV."
+        )
+    try:
+        return ElementTree.tostring(root, "unicode")
+    except RecursionError as error:
+        raise InputError(f"{reading.source} is nested too deeply. Save it as Turtle.") from error
+
+
+def _rdf_cells(lines: list[str], reading: Reading) -> tuple[Cells, Reading, ReadOptions]:
+    from reed_jax.io.rdf import rdf_rows
+
+    if reading.format == "json-ld":  # the RDF parser has no limit on nesting, as this one has
+        values = [value for _, value in json_values("".join(lines), reading)]
+        lines = [json.dumps(values[0] if len(values) == 1 else values)]
+    cells = cells_of(within_limits(rdf_rows(lines, reading), reading))
+    graph = ",graph" if cells.filled_from(3).any() else ""
+    return cells, reading, ReadOptions(header=False, columns=f"head,relation,tail{graph}")
 
 
 def read_memory(source: Any, options: ReadOptions) -> TripleTable:
@@ -118,4 +168,5 @@ def _is_header(first: list[Any], options: ReadOptions) -> bool:
     if options.header is not None:
         return options.header
     row = first[0] if first and isinstance(first[0], Iterable) else []
-    return names_a_triple([cell for cell in row if isinstance(cell, str) and is_spelt_out(cell)])
+    words = [cell if isinstance(cell, str) and is_spelt_out(cell) else "" for cell in row]
+    return names_a_triple(words) or names_two_ends(words[:2])

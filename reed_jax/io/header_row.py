@@ -1,16 +1,19 @@
 """Works out from a table's first rows where its triples start: after any title and header."""
 
+import collections
 import itertools
 import re
+import statistics
 from typing import NamedTuple
 
 from reed_jax.errors import InputError
 from reed_jax.io.cells import Row
-from reed_jax.io.headers import Wanted, is_spelt_out, names_a_triple, roles_in
+from reed_jax.io.headers import MEASURE, NUMBER, Wanted, is_spelt_out, names_a_triple, roles_in
 from reed_jax.io.labels import Labels
 from reed_jax.io.triple_table import ROLES, Reading
 
 _HEADER_ROWS = 50
+_TITLE = re.compile(r"[#?]? ?[^\W\d](?:[^\d/:]|(?<!\d)\d(?!\d)){0,40}")  # unlike Q42 or /m/0k
 _RULE = re.compile(r"[-=+:_ ]*[-=][-=+:_ ]*")  # what a database or Markdown draws under a header
 
 
@@ -19,6 +22,7 @@ class Top(NamedTuple):
     first: Row  # the header, or else the first row of data
     rows: list[Row]  # the first rows of data
     data_line: int
+    is_guess: bool = False  # the header is in unknown words, and nobody said that there is one
 
     def values(self, column: int) -> set[str]:
         """A column's first cells that are filled, in lower case."""
@@ -42,6 +46,33 @@ def _recurs(row: Row, others: list[Row]) -> bool:
     return any(not names.isdisjoint(other.filled) for other in others if other.cells != row.cells)
 
 
+def _counts(row: Row) -> bool:
+    """What pandas writes for unnamed columns."""
+    return row.filled == [str(i) for i in range(len(row.filled))]
+
+
+def _shape(name: str) -> str:
+    """How a name starts: Q42 is A9, and "New York" is "Aa "."""
+    kinds = (
+        "9" if c.isdigit() else "A" if c.isupper() else "a" if c.isalpha() else c for c in name
+    )
+    return "".join(kind for kind, _ in itertools.islice(itertools.groupby(kinds), 3))
+
+
+def _chance_of(row: Row, others: list[Row]) -> float:
+    """About how likely a row of data is to have only names, or shapes of names, that are new.
+
+    In each column that is the share of the other rows whose name or shape occurs once.
+    """
+    chance = 1.0
+    for i in range(len(row.cells)):
+        cells = [cell for other in others if (cell := other.cell(i))]
+        shapes = collections.Counter(map(_shape, cells))
+        counts = collections.Counter(cells) if _shape(row.cell(i)) in shapes else shapes
+        chance *= (list(counts.values()).count(1) + 1) / (len(cells) + 1)
+    return chance
+
+
 class TopFinder(NamedTuple):
     sample: list[Row]  # the first rows that are not blank
     reading: Reading
@@ -51,10 +82,11 @@ class TopFinder(NamedTuple):
 
     def find(self) -> Top:
         start = self._named_header()
-        has_header = start is not None
+        has_header, is_guess = start is not None, False
         if start is None:
             start = self._after_title()
             has_header = self._is_unknown_header(self.sample[start:])
+            is_guess = self.has_header is None and not _counts(self.sample[start])
         if start:
             title = " ".join(self.sample[0].filled)[:60]
             lines = "a line" if start == 1 else f"{start} lines"
@@ -70,7 +102,7 @@ class TopFinder(NamedTuple):
         # R writes a header one cell shorter than its numbered rows.
         widest = max((len(row.cells) for row in rows), default=0)
         row_names = [""] if widest == len(first.cells) + 1 and is_index(rows, 0) else []
-        return Top(row_names + first.cells, first, rows, last_line + 1)
+        return Top(row_names + first.cells, first, rows, last_line + 1, is_guess)
 
     def _fail(self, row: Row, message: str) -> InputError:
         return InputError(f"{self.reading.at(row.line)}: {message}")
@@ -110,17 +142,30 @@ class TopFinder(NamedTuple):
         return True
 
     def _after_title(self) -> int:
-        """A title is lines of one cell, or lines of two that a blank line sets apart."""
+        """A title is comments, lines of one cell, or lines of two that a blank line sets apart."""
         rows = self.sample
-        start = next((i for i, row in enumerate(rows) if len(row.filled) >= 3), 0)
+        usual = statistics.median_high(len(row.filled) for row in rows)
+
+        def is_comment(row: Row) -> bool:
+            is_unlike = len(row.filled) != usual or self.reading.how.get("delimiter") == "space"
+            return is_unlike and row.cells[0].split(" ")[0] in ("#", "%")
+
+        least = 2 if usual == 2 else 3
+        starts = (i for i, r in enumerate(rows) if len(r.filled) >= least and not is_comment(r))
+        start = next(starts, 0)
         title = rows[:start]
         if not title or self.reading.format not in ("text", "xlsx"):
             return 0
         apart = rows[start].line > title[-1].line + 1
-        if not all(len(r.filled) == 1 or apart or r.cells[0].startswith("#") for r in title):
+        if not all(len(r.filled) == 1 or apart or r.cells[0].startswith(("#", "%")) for r in title):
             return 0
         counted = len(title) == 1 and title[0].filled[0].isdecimal()
-        if counted and not self.wanted.places and "".join(rows[start].filled).isdecimal():
+        if (
+            counted
+            and least == 3
+            and not self.wanted.places
+            and "".join(rows[start].filled).isdecimal()
+        ):
             raise self._fail(
                 title[0],
                 "a count above ids looks like OpenKE's layout, whose order is head, tail, relation."
@@ -132,29 +177,37 @@ class TopFinder(NamedTuple):
         """Decides on a first row that does not name all three columns in known words."""
         if self.has_header is not None:
             return self.has_header
-        first, *rest = rows
-        if len(first.filled) < 3 or not rest or _recurs(first, rest):
+        first, rest = rows[0], [row for row in rows if row.cells != rows[0].cells]
+        if len(first.filled) < 2 or _recurs(first, rest) or self.reading.trusts_order:
             return False
-        named = [i for i in roles_in(first.cells).values() if is_spelt_out(first.cells[i])]
-        last = len(first.cells) - 1
-        titles_labels = last > 2 and self.labels.fill(rest, last)
-        titles_labels = titles_labels and self.labels.meaning(first.cells[last]) is None
-        counts = first.filled == [str(i) for i in range(len(first.filled))]
-        numeric = ["".join(row.filled[:3]).isdecimal() for row in rows]
-        if counts and not any(numeric[1:]):  # what pandas writes for unnamed columns
+        roles = roles_in(first.cells)
+        named = [i for i in roles.values() if is_spelt_out(first.cells[i])]
+        if len(named) > 1 or not rest:
+            return len(named) > 1
+        if _counts(first):
+            return not any("".join(row.filled[:3]).isdecimal() for row in rest)
+        # A title above numbers or labels. A few triples may just have numbers for tails.
+        over = [i for i in range(len(first.cells)) if self._is_over_numbers(first, rest, i)]
+        is_clear = len(rest) >= 5 or len(over) > 1
+        if any(is_clear or i > 2 or MEASURE.search(first.cells[i]) for i in over):
             return True
-        if named or titles_labels or (not numeric[0] and all(numeric[1:])):
-            if self.wanted.places and (titles_labels or len(named) > 1):
-                return True
+        if roles.keys() >= {"head", "tail"}:
+            return True
+        chance = _chance_of(first, rest) if all(map(_TITLE.fullmatch, first.filled)) else 1
+        if (named or chance < 0.001) and self.wanted.places.keys() >= {"head", "tail"}:
             raise self._fail(
-                first,
-                f"{first.cells} looks like a header, but does not say which columns are the head,"
-                " relation and tail. Name them, as in --columns head=A,relation=B,tail=C; or give"
-                " --header if they are in that order, or --no-header if this is a triple.",
+                first, f"{first.cells} could be a header or a triple. Give --header or --no-header."
             )
-        if len(rest) >= 20 and all(_recurs(row, rows) for row in rest[:20]):
+        if not named and 0.001 <= chance < 0.05 and len(rest) >= 20:
             self.reading.notes.append(
                 f"Read {first.cells} as a triple, though its names are on no nearby line. If it is"
                 " a header, give --header."
             )
-        return False
+        return bool(named) or chance < 0.001
+
+    def _is_over_numbers(self, first: Row, rest: list[Row], column: int) -> bool:
+        def is_value(cell: str) -> bool:
+            return bool(NUMBER.fullmatch(cell)) or (column > 2 and self.labels.is_plain(cell))
+
+        title, cells = first.cell(column), [cell for row in rest if (cell := row.cell(column))]
+        return bool(title) and not is_value(title) and sum(map(is_value, cells)) > 0.9 * len(cells)

@@ -37,7 +37,16 @@ _CONVENTIONS = {
     "KGTK": ("node1", "label", "node2"),
     "Gephi": ("source", "label", "target"),
 }
-_DIRECTIONS = {"directed", "undirected"}
+DIRECTIONS = {"directed", "undirected"}
+NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(e[-+]?\d+)?", re.IGNORECASE)
+MEASURE = re.compile(
+    r"weight|score|conf(idence|\b)|prob|count\b|strength|similarity|distance|rating|time",
+    re.IGNORECASE,
+)
+# Annotation tools put a task's fields under a key of their own, and people's answers under another.
+_WRAPPED = re.compile(
+    r"^(?:data|fields|inputs|triple)\.|^responses\.(?=label$)|(?<=^label)\.responses$"
+)
 _EXAMPLE = "such as head,tail,relation,_,label or head=Drug,relation=Effect,tail=3"
 Places = dict[str, int | None]  # by role, from 0; None says that there is no such column
 
@@ -71,7 +80,7 @@ def plain(cell: str) -> str:
 
 def word_of(cell: str) -> Word | None:
     marked = _MARKED.search(cell)
-    return _KNOWN.get(plain(marked[0] if marked else cell))
+    return _KNOWN.get(plain(marked[0] if marked else _WRAPPED.sub("", cell)))
 
 
 def is_spelt_out(cell: str) -> bool:
@@ -97,6 +106,10 @@ def names_a_triple(header: Sequence[str]) -> bool:
     return roles_in(header).keys() >= set(ROLES)
 
 
+def names_two_ends(header: Sequence[str]) -> bool:
+    return roles_in(header).keys() >= {"head", "tail"}
+
+
 class Contest(NamedTuple):
     """For each role, the column that wins it and then any with an equal claim."""
 
@@ -110,7 +123,7 @@ def contest(
     """`values` gives a column's first cells that are filled, in lower case."""
     claims = _claims(header)
     types = [i for i in claims["relation"] if plain(header[i]) == "type"]
-    directions = [i for i in types if values(i) & _DIRECTIONS]
+    directions = [i for i in types if values(i) & DIRECTIONS]
     convention, fixed = _convention(header, is_gephi=bool(directions))
     if convention == "Gephi":  # its Type says whether an edge is directed, and its Label is a name
         claims["relation"] = {i: w for i, w in claims["relation"].items() if i not in directions}
@@ -118,7 +131,7 @@ def contest(
             del claims["label"][fixed.pop("relation")]
     if fixed.get("relation") in claims["label"]:
         place = fixed.pop("relation")
-        if not claims["relation"] or (values(place) and not holds_labels(place)):
+        if values(place) and not holds_labels(place):
             fixed["relation"] = place
     _drop_unpaired(claims["head"], claims["tail"])
     columns = {}
@@ -128,8 +141,10 @@ def contest(
             columns[role] = [fixed[role], *ids]
         elif free := [i for i in words if i not in fixed.values()]:
             columns[role] = [i for i in free if _is_equal_claim(words[i], words[free[0]])]
-    if "relation" not in columns and columns.keys() >= {"head", "tail", "label"}:
-        columns["relation"] = columns.pop("label")[:1]
+    if columns.keys() >= {"head", "tail", "label"} and "relation" not in columns:
+        label = columns["label"][0]
+        if values(label) and not holds_labels(label):
+            columns["relation"] = columns.pop("label")[:1]
     return Contest(columns, convention)
 
 
@@ -177,18 +192,34 @@ class Wanted(NamedTuple):
         return "--columns " + shlex.quote(",".join(filter(None, [self.text, *pairs])))
 
 
+def pair_for(role: str, column: int | None, header: Sequence[str]) -> str:
+    """What --columns must hold to give `column` this role."""
+    if column is None:
+        return f"{role}=none"
+    name = "".join(header[column : column + 1]).strip()
+    is_safe = re.fullmatch(r"[^\W\d][\w.]*", name) and name != "none"
+    is_unique = [cell.strip().casefold() for cell in header].count(name.casefold()) == 1
+    return f"{role}={name if is_safe and is_unique else column + 1}"
+
+
 def parse_columns(text: str | None) -> Wanted:
     """Roles in file order, or header names in triple order; then role=name and role=number."""
     wanted = Wanted({}, {}, [], text)
     parts = [] if text is None else [part.strip() for part in text.split(",")]
     words = [part for part in parts if "=" not in part]
-    if names_a_triple(words):
-        wanted.places.update(roles_in(words))
+    roles = roles_in(words)
+    if "label" in words and roles.get("relation") == words.index("label") and "head" in words:
+        roles["label"] = roles.pop("relation")
+    has_ends = roles.keys() >= {"head", "tail"}
+    # In source,interaction,target the middle word is the title of the relations.
+    are_titles = len(words) in (3, 4) and "_" not in words and roles.get("tail") == 2
+    if has_ends and ("relation" in roles or not are_titles):
+        wanted.places.update({"relation": None} | roles)
         wanted.listed.extend(words)
     elif len(words) in (3, 4):
         wanted.names.update(zip(WORDS, words, strict=False))
     elif words:
-        raise InputError(f"--columns {text!r} must name head, relation and tail, {_EXAMPLE}.")
+        raise InputError(f"--columns {text!r} must name the head and the tail, {_EXAMPLE}.")
     for pair in (part for part in parts if "=" in part):
         role, _, value = map(str.strip, pair.partition("="))
         if role not in WORDS:
@@ -196,7 +227,7 @@ def parse_columns(text: str | None) -> Wanted:
         wanted.names.pop(role, None)
         if value.isdecimal() and len(value) < 7 and int(value) > 0:
             wanted.places[role] = int(value) - 1
-        elif value in ("", "none") and role not in ROLES:
+        elif value in ("", "none") and role not in ("head", "tail"):
             wanted.places[role] = None
         else:
             wanted.places.pop(role, None)

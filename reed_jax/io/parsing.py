@@ -7,12 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reed_jax.errors import InputError
-from reed_jax.io.cells import FORMULA, Cells, Row, is_blank
+from reed_jax.io.cells import ERROR_CELL, FORMULA, Cells, Row, is_blank
 from reed_jax.io.headers import parse_columns, plain, word_of
-from reed_jax.io.labels import Labels
+from reed_jax.io.labels import Labels, Place
 from reed_jax.io.roles import Layout, LayoutFinder, Rival
 from reed_jax.io.triple_table import (
     FALSE,
+    ONLY_RELATION,
     ROLES,
     TEXT,
     TRUE,
@@ -33,15 +34,18 @@ def read_cells(cells: Cells, reading: Reading, options: ReadOptions) -> TripleTa
     filled = cells.filled_from(0)
     sample = [cells.row(i) for i in np.flatnonzero(filled)[:_SAMPLE_ROWS]]
     layout = LayoutFinder(cells, sample, reading, options).find() if sample else _OF_NO_ROWS
-    for column, (line, cause) in reading.not_names.items():
-        if column in layout.columns.values() and line >= layout.first_line:
+    for role, column in layout.columns.items():
+        line, cause = reading.not_names.get(column, (-1, ""))
+        holds_answers = role == "label" and reading.format != "xlsx"  # in JSON, a list of them
+        if line >= layout.first_line and not holds_answers:
             raise InputError(f"{reading.at(line)}: {cause}")
     rows = _data_rows(cells, filled & (cells.lines >= layout.first_line), layout, reading)
     table = _table(cells, rows, layout, reading, options)
     check_rivals(table, layout.rivals, layout.header, options)
     table = settle_types(table, options.typed_names)
     # SPARQL names its columns ?like ?this, and fills them with RDF terms.
-    is_sparql = all(str(reading.how.get("columns", {}).get(r)).startswith("?") for r in ROLES)
+    titles = reading.how.get("columns", {})
+    is_sparql = all(str(titles.get(role)).startswith("?") for role in ("head", "tail"))
     has_terms = is_sparql if options.rdf_terms is None else options.rdf_terms
     if not has_terms:
         return table
@@ -59,15 +63,24 @@ def _data_rows(cells: Cells, keep: np.ndarray, layout: Layout, reading: Reading)
             first = cells.lines[rows[0]]
             reading.notes.append(f"Skipped {len(rows):,} {kind}, the first on line {first}.")
 
-    blank = np.stack([is_blank(cells.column(layout.columns[role])) for role in ROLES], axis=1)
+    blank = np.zeros((len(keep), len(ROLES)), bool)
+    for i, role in enumerate(ROLES):
+        if role in layout.columns:
+            blank[:, i] = is_blank(cells.column(layout.columns[role]))
     if reading.how.get("convention", "").startswith("APOC"):
-        skip(np.flatnonzero(keep & blank.all(axis=1)), "rows of nodes")
-    odd = np.flatnonzero(keep & (blank.any(axis=1) | cells.filled_from(layout.width)))
-    for i in odd:
-        row = cells.row(i)
-        if not (reading.format == "text" and row.cells[0].startswith("#") and blank[i].any()):
-            raise _misshapen(row, blank[i], layout.width, reading)
-    skip(odd, "comment lines")
+        skip(np.flatnonzero(keep & blank[:, ::2].all(axis=1)), "rows of nodes")
+    if reading.format == "text":
+        # A name may start with #, so a comment has a space after it or lacks a cell.
+        first = cells.column(0)
+        marked = pc.starts_with(first, "#").to_numpy()
+        if marked.any():
+            mark = "^#$" if reading.how["delimiter"] == "space" else "^# "
+            spaced = pc.match_substring_regex(first, mark).to_numpy()
+            errors = pc.match_substring_regex(first, f"^{ERROR_CELL.pattern}").to_numpy()
+            comments = spaced | (marked & blank.any(axis=1) & ~errors)
+            skip(np.flatnonzero(keep & comments), "comment lines")
+    for i in np.flatnonzero(keep & (blank.any(axis=1) | cells.filled_from(layout.width)))[:1]:
+        raise _misshapen(cells.row(i), blank[i], layout.width, reading)
     if reading.format in ("text", "xlsx") and (head := layout.columns["head"]) < len(layout.header):
         alike = np.flatnonzero(keep & pc.equal(cells.column(head), layout.header[head]).to_numpy())
         skip(
@@ -105,6 +118,8 @@ def _table(
         found = cells.column(column).filter(rows)
         if reading.how.get("trim", options.trim):
             found = pc.utf8_trim_whitespace(found)
+        if reading.format == "text" and column in map(columns.get, ROLES):
+            _check_errors(found, place)
         if is_guarded and pc.any(pc.starts_with(found, "'")).as_py():
             found = pc.replace_substring_regex(found, rf"(?s)^'({FORMULA.pattern}.*)", r"\1")
         return found
@@ -116,12 +131,18 @@ def _table(
     labels = np.full(len(lines), TRUE if "negated" in columns else UNLABELLED, np.int8)
     if "label" in columns:
         labels = words.read(text(columns["label"]), place)
+        undecided = text(columns["label"]).filter(labels == UNLABELLED)
+        if count := pc.sum(pc.match_substring_regex(undecided, r"^\[.*,")).as_py():
+            reading.notes.append(f"{count:,} rows have no agreed answer, and are unlabelled.")
     if "negated" in columns:
         labels[words.read_negated(text(columns["negated"]), place) & (labels == TRUE)] = FALSE
     extras = {name: text(column) for name, column in layout.extras.items()}
     margins = [n for n in extras if re.fullmatch(r"column_\d+", n) and is_blank(extras[n]).all()]
     entities, ends = encode(text(columns["head"]).chunks + text(columns["tail"]).chunks)
-    relations, types = encode(text(columns["relation"]).chunks)
+    relations: tuple[str, ...]
+    relations, types = (ONLY_RELATION,), np.zeros(len(lines), np.int32)
+    if "relation" in columns:
+        relations, types = encode(text(columns["relation"]).chunks)
     return TripleTable(
         Vocabulary(entities, relations),
         np.stack([ends[: len(lines)], types, ends[len(lines) :]], axis=1),
@@ -133,6 +154,16 @@ def _table(
         splits=words.read_splits(text(columns["split"]), place) if "split" in columns else None,
         extras={name: found for name, found in extras.items() if name not in margins},
     )
+
+
+def _check_errors(names: pa.ChunkedArray, place: Place) -> None:
+    """A spreadsheet's errors survive its export as text."""
+    rows = np.flatnonzero(pc.match_substring_regex(names, f"^{ERROR_CELL.pattern}").to_numpy())
+    if rows.size:
+        raise InputError(
+            f"{place(rows[0])}: {names[rows[0]]} is an error of a spreadsheet, and no name. Correct"
+            f" or remove such rows ({rows.size:,} in this column)."
+        )
 
 
 def check_rivals(
@@ -230,8 +261,12 @@ def settle_types(table: TripleTable, typed_names: bool) -> TripleTable:
         names[i] for i in np.flatnonzero(kinds_of_id > 1) if names[i].isdecimal() or not heads[1]
     ]
     if shared:
-        reading.notes.append(
-            f"{len(shared):,} ids, such as {shared[0]!r}, have more than one type, and each was"
-            " read as one entity. --typed-names keeps them apart; give it for every file alike."
+        doubt = (
+            f"{len(shared):,} ids, such as {shared[0]!r}, have more than one type. Give"
+            " --typed-names for every file of this graph, to keep them apart; or, if each is one"
+            " entity, take the types out of the file."
         )
+        reading.notes.append(doubt)
+        if not heads[1] or all(map(str.isdecimal, names)):  # a year among words may be one thing
+            reading.open_question = doubt
     return table

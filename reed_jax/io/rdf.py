@@ -1,4 +1,4 @@
-"""Reads N-Triples, N-Quads and Turtle.
+"""Reads and writes RDF. Import it late: pyoxigraph is needed for nothing else.
 
 An IRI is named without its angle brackets. A literal keeps its quotes, language and type as they
 were written, so that it never merges with an IRI or another literal.
@@ -18,15 +18,17 @@ import pyoxigraph as ox
 
 from reed_jax.errors import InputError
 from reed_jax.io.cells import cell_text
-from reed_jax.io.triple_table import ROLES, Reading
+from reed_jax.io.triple_table import NUMBERING_FORMATS, ROLES, Reading
 
 _LOG = logging.getLogger("reed_jax")
 SYNTAXES = {
     "n-triples": ox.RdfFormat.N_TRIPLES,
     "n-quads": ox.RdfFormat.N_QUADS,
     "turtle": ox.RdfFormat.TURTLE,
+    "trig": ox.RdfFormat.TRIG,
+    "rdf/xml": ox.RdfFormat.RDF_XML,
+    "json-ld": ox.RdfFormat.JSON_LD,
 }
-SUFFIX_ADVICE = "N-Triples needs the suffix .nt, N-Quads .nq and Turtle .ttl."
 # Before a name that is not an IRI, when one is written. Reading takes it off again.
 OWN_BASE = "urn:x-reed:"
 _STRING = "http://www.w3.org/2001/XMLSchema#string"
@@ -39,8 +41,9 @@ _LITERAL = re.compile(r'"(.*)"(?:@([A-Za-z0-9-]+)|\^\^<([^<>"]*)>)?', re.DOTALL)
 
 def _parse(text: str, syntax: str) -> Iterator[ox.Quad]:
     """Relative IRIs do not depend on where the file is."""
-    text = _CAPITAL_TAG.sub(lambda tag: f"@x-spelt-{tag[1].encode().hex()}", text)
-    text = _STRING_TYPE.sub(r"\g<0>-x-spelt", text)
+    if syntax not in ("rdf/xml", "json-ld"):
+        text = _CAPITAL_TAG.sub(lambda tag: f"@x-spelt-{tag[1].encode().hex()}", text)
+        text = _STRING_TYPE.sub(r"\g<0>-x-spelt", text)
     return ox.parse(text, SYNTAXES[syntax], base_iri="file:///", lenient=True)
 
 
@@ -75,25 +78,32 @@ def term_name(cell: str) -> str:
 def rdf_rows(lines: list[str], reading: Reading) -> Iterator[tuple[int, list[str]]]:
     """A graph's name follows its triple.
 
-    Turtle's rows are numbered by statement, and its blank nodes as they appear, since some have no
-    label. In the other two a row has its line, and a blank node its label.
+    In N-Triples and N-Quads a row has its line, and a blank node its label. Elsewhere rows are
+    numbered by statement, and blank nodes as they appear, since some have no label.
     """
-    is_turtle = reading.format == "turtle"
+    numbers = reading.format in NUMBERING_FORMATS
     filled = (n for n, line in enumerate(lines, 1) if line.lstrip()[:1] not in ("", "#"))
     blanks: dict[ox.BlankNode, str] = {}
 
     def name(term: Any) -> str:
-        if is_turtle and isinstance(term, ox.BlankNode):
+        if numbers and isinstance(term, ox.BlankNode):
             return blanks.setdefault(term, f"_:b{len(blanks) + 1}")
         return "" if isinstance(term, ox.DefaultGraph) else _name(term)
 
     try:
         for row, quad in enumerate(_parse("".join(lines), reading.format), 1):
-            yield row if is_turtle else next(filled, len(lines)), [name(term) for term in quad]
+            yield row if numbers else next(filled, len(lines)), [name(term) for term in quad]
     except SyntaxError as error:
+        if "remote context" in error.msg:
+            raise InputError(
+                f"{reading.source} has a @context that is an address, and reading opens no other"
+                " file or site. Put the context itself in its place, or save the graph as Turtle."
+            ) from error
+        place = f"{reading.source}, line {error.lineno}" if error.lineno else reading.source
         raise InputError(
-            f"{reading.source}, line {error.lineno}: not valid {SYNTAXES[reading.format]}:"
-            f" {error.msg.partition(': ')[2]}. Correct it. {SUFFIX_ADVICE}"
+            f"{place}: not valid {SYNTAXES[reading.format]}: {error.msg.split(': ', 1)[-1]}."
+            " Correct it, or give the file the suffix of its syntax: .nt, .nq, .ttl, .trig, .rdf"
+            " or .jsonld."
         ) from error
 
 

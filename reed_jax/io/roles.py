@@ -1,15 +1,14 @@
 """Decides what each column holds: by --columns, else by the header, else by position."""
 
-import re
 from typing import NamedTuple
 
 from reed_jax.errors import InputError
 from reed_jax.io.cells import Cells, Row, unguarded
 from reed_jax.io.header_row import TopFinder, is_index
-from reed_jax.io.headers import Places, contest, parse_columns, roles_in, word_of
-from reed_jax.io.labels import Labels
-from reed_jax.io.positions import by_position
-from reed_jax.io.triple_table import FALSE, ROLES, TRUE, Reading
+from reed_jax.io.headers import Places, contest, pair_for, parse_columns, roles_in
+from reed_jax.io.labels import Labels, few_words, is_machines
+from reed_jax.io.positions import PositionFinder
+from reed_jax.io.triple_table import ONLY_RELATION, ROLES, Reading
 from reed_jax.options.data import ReadOptions
 
 
@@ -48,7 +47,7 @@ class LayoutFinder:
         self._reading = reading
         self._reads_labels = options.reads_labels
         self._wanted = parse_columns(options.columns)
-        self._labels = Labels(options.label_words)
+        self._labels = Labels(options.label_words, options.columns)
         finder = TopFinder(sample, reading, self._wanted, self._labels, options.header)
         self._top = finder.find()
         self._header = self._top.header
@@ -62,13 +61,15 @@ class LayoutFinder:
         places: Places = {role: claims[role][0] for role in claims}
         places |= asked
         if not places.keys() >= set(ROLES):
-            places = by_position(self._top, places, self._wanted, self._labels, self._reading)
+            places = PositionFinder(
+                self._cells, self._top, places, self._wanted, self._labels, self._reading
+            ).find()
         columns = {role: i for role, i in places.items() if i is not None}
         self._check_distinct(columns)
-        if "relation" in claims:
-            self._check_relation(
-                columns["relation"], columns["label"] if "label" in claims else None
-            )
+        if "relation" in claims and "label" in claims:
+            self._check_relation(columns["relation"], columns["label"])
+        if "relation" not in columns:
+            self._reading.how["relation"] = ONLY_RELATION
         width = self._width(columns, listed)
         if not self._reads_labels:
             columns = self._without_labels(columns)
@@ -103,11 +104,7 @@ class LayoutFinder:
         return "".join(self._header[column : column + 1]).strip() or column + 1
 
     def _pair(self, role: str, column: int) -> str:
-        """What --columns must hold to give `column` this role."""
-        name = str(self._name(column))
-        is_safe = re.fullmatch(r"[^\W\d]\w*", name) and name != "none"
-        is_unique = self._folded.count(name.casefold()) == 1
-        return f"{role}={name if is_safe and is_unique else column + 1}"
+        return pair_for(role, column, self._header)
 
     def _asked(self, named: dict[str, int]) -> tuple[Places, int]:
         """The columns that --columns gives a role, and how many it lists in file order."""
@@ -115,15 +112,17 @@ class LayoutFinder:
         places = wanted.places | {
             r: self._folded.index(n.casefold()) for r, n in wanted.names.items()
         }
-        in_list = roles_in(wanted.listed)
+        in_list = {role: roles_in(wanted.listed).get(role) for role in ROLES}
         if not wanted.listed or not named.keys() >= set(ROLES):
             return places, len(wanted.listed)
         words = [word.casefold() for word in wanted.listed]
-        if [in_list[role] for role in ROLES] == [0, 1, 2] and set(words) <= set(self._folded):
+        if list(in_list.values()) == [0, 1, 2] and set(words) <= set(self._folded):
             # The list is the header's own names, in the order of a triple.
-            by_name = {role: self._folded.index(words[i]) for role, i in in_list.items()}
-            return places | {r: i for r, i in by_name.items() if places[r] == in_list[r]}, 0
+            listed = [(role, i) for role, i in roles_in(words).items() if places.get(role) == i]
+            return places | {role: self._folded.index(words[i]) for role, i in listed}, 0
         ends = {named["head"], named["tail"]}
+        if in_list["relation"] is None:
+            ends.add(named["relation"])
         if any(in_list[role] in ends and in_list[role] != named[role] for role in ROLES):
             raise self._fail(
                 f"the header {self._header} contradicts the order in --columns. Leave the option"
@@ -142,18 +141,14 @@ class LayoutFinder:
                     f" {self._wanted.advice(self._pair(role, i))}."
                 )
 
-    def _check_relation(self, relation: int, label: int | None) -> None:
-        """In an edge list, `label` may be the relation or its truth."""
-        advice, word = self._wanted.advice, word_of(self._header[relation])
-        if word and word.role == "label" and self._holds_labels(relation):
-            raise self._fail(
-                f"no column is named relation, and {self._header[relation]!r} holds true and false"
-                f" labels. Add a relation column, or give {advice(f'relation={relation + 1}')} if"
-                " this is it."
-            )
-        if self._folded[relation] != "type" or label is None:
-            return
-        if self._top.values(label) and not self._holds_labels(label):
+    def _check_relation(self, relation: int, label: int) -> None:
+        """Beside `type`, `label` may be the relation or its truth."""
+        advice = self._wanted.advice
+        if (
+            self._folded[relation] == "type"
+            and self._top.values(label)
+            and not self._holds_labels(label)
+        ):
             raise self._fail(
                 f"both {self._name(relation)!r} and {self._name(label)!r} could be the relation."
                 f" Give {advice(self._pair('relation', label))} or {advice('label=none')}; or, if"
@@ -177,33 +172,42 @@ class LayoutFinder:
         label = columns.get("label")
         if label is not None and (self._holds_labels(label) or not self._top.values(label)):
             self._reading.how["unread_labels"] = self._name(label) if self._header else "label"
-        return {role: columns[role] for role in ROLES}
+        return {role: i for role, i in columns.items() if role in ROLES}
 
     def _look_for_labels(self, unused: list[int]) -> None:
         """False rows must not pass for facts because nothing named their column."""
-        i = next((i for i in unused if self._is_true_or_false(i) and not self._is_index(i)), None)
-        if i is None:
+        if not unused:
             return
-        name, advice = self._name(i), self._wanted.advice
-        choices = (
-            f"{advice(self._pair('label', i))} if true there marks a fact, or"
-            f" {advice(self._pair('negated', i))} if it marks a false triple"
+        is_data = self._cells.filled_from(0) & (self._cells.lines >= self._top.data_line)
+        columns = {}
+        for i in unused:
+            if self._is_index(i) or few_words(self._top.values(i)) is None:
+                continue
+            # The first rows of a sorted file have only one verdict, so all the rows count.
+            cells = self._cells.column(i).filter(is_data).unique()
+            title = str(self._name(i)) if self._header else ""
+            if words := few_words(x for cell in cells if (x := cell.as_py()) != title or not x):
+                columns[i] = (title, words)
+        found = self._labels.verdicts(columns)
+        if not found:
+            return
+        i, advice = found[0], self._wanted.advice
+        names = " or ".join(repr(self._name(i)) for i in found)
+        title, words = columns[i]
+        choices = self._labels.choices(words, self._pair("label", i), self._pair("negated", i))
+        if found[1:]:
+            choices = (
+                f"{advice('label=NAME')} for the one that marks the facts, or"
+                f" {advice('negated=NAME')} for one that marks false triples"
+            )
+        whose = " by a machine, which no person may have checked" if is_machines(title) else ""
+        question = (
+            f"column {names} may hold labels{whose}: {sorted(words)}. Give {choices}, or"
+            f" {advice('label=none')} if every row is a fact."
         )
-        self._reading.how["possible_labels"] = name
-        self._reading.notes.append(f"Column {name!r} was not read as labels. Give {choices}.")
-        self._reading.open_question = (
-            f"column {name!r} may hold labels. Give {choices}, or {advice('label=none')} if every"
-            " row is a fact."
-        )
-
-    def _is_true_or_false(self, column: int) -> bool:
-        """The first rows of a sorted file have only one of the two, so the rest then count too."""
-        meanings = set(map(self._labels.meaning, self._top.values(column)))
-        if None not in meanings and not meanings >= {TRUE, FALSE}:
-            cells = self._cells.column(column).filter(self._cells.lines >= self._top.data_line)
-            words = set(cells.unique().to_pylist()) - set(self._header[column : column + 1])
-            meanings = set(map(self._labels.meaning, words))
-        return None not in meanings and meanings >= {TRUE, FALSE}
+        self._reading.how["possible_labels"] = self._name(i)
+        self._reading.notes.append(f"Read no labels, but {question}")
+        self._reading.open_question = question
 
     def _is_index(self, column: int) -> bool:
         return column == 0 and is_index(self._rows, 0)

@@ -22,7 +22,10 @@ SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), 2),
 }
 NUMBERED_BLANK = re.compile(r"_:b[0-9]+")
-RDF_FORMATS = ("n-triples", "n-quads", "turtle")
+# The RDF syntaxes in which a blank node may have no label, so that each file's are numbered.
+NUMBERING_FORMATS = ("turtle", "trig", "rdf/xml", "json-ld")
+RDF_FORMATS = ("n-triples", "n-quads", *NUMBERING_FORMATS)
+ONLY_RELATION = "linked to"  # of an edge list
 TEXT = pa.large_string()
 _LINE_FORMATS = ("text", "jsonl", "n-triples", "n-quads")
 
@@ -42,6 +45,8 @@ class Reading:
     open_question: str | None = None
     # By column: the last line whose cell cannot serve as a name or a label, and why.
     not_names: dict[int, tuple[int, str]] = dataclasses.field(default_factory=dict)
+    # Whether its folder shows that the columns are in the usual order.
+    trusts_order: bool = False
 
     def at(self, line: int) -> str:
         return f"{self.source}, {'line' if self.format in _LINE_FORMATS else 'row'} {max(line, 1)}"
@@ -186,7 +191,15 @@ def compacted(vocabulary: Vocabulary, triples: np.ndarray) -> tuple[Vocabulary, 
 
 
 def _positions(names: Sequence[str], known: Sequence[str]) -> np.ndarray:
-    found = pc.index_in(pa.array(names, TEXT), value_set=pa.array(known, TEXT))
+    """A name that is not known may be one typed with a space around it, or encoded otherwise.
+
+    Unicode has two ways to write é, and macOS prefers the rarer.
+    """
+    texts = [pa.array(names, TEXT), pa.array(known, TEXT)]
+    found = pc.index_in(texts[0], value_set=texts[1])
+    if found.null_count:
+        texts = [pc.utf8_normalize(pc.utf8_trim_whitespace(each), "NFD") for each in texts]
+        found = pc.coalesce(found, pc.index_in(texts[0], value_set=texts[1]))
     return found.fill_null(-1).to_numpy()
 
 
@@ -228,8 +241,8 @@ def table_of(dataset: Dataset) -> TripleTable:
 
 
 def with_own_blanks(table: TripleTable, scope: str) -> TripleTable:
-    """Every Turtle file numbers its blank nodes from 1, so two files must be kept apart."""
-    if table.readings[0].format != "turtle":
+    """Each file numbers its blank nodes from 1, so two files must be kept apart."""
+    if table.readings[0].format not in NUMBERING_FORMATS:
         return table
     return table.renamed(lambda n: f"{n}-{scope}" if NUMBERED_BLANK.fullmatch(n) else n)
 

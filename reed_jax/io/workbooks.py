@@ -18,7 +18,7 @@ from openpyxl.utils import get_column_letter
 
 from reed_jax.errors import InputError
 from reed_jax.io.cells import Cells, cell_text, cells_of
-from reed_jax.io.headers import names_a_triple
+from reed_jax.io.headers import names_a_triple, names_two_ends
 from reed_jax.io.text import check_unpacked
 from reed_jax.io.triple_table import Reading
 from reed_jax.options.data import ReadOptions
@@ -29,6 +29,7 @@ _NO_VALUE = (
     "has no saved value. Open the workbook in a spreadsheet and save it or, if this is a name,"
     " format the cell as text."
 )
+_IS_ERROR = "is an error of the spreadsheet, and no name or label. Correct or remove such rows."
 _DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, IndexError, SyntaxError, TypeError, ValueError)
 # XML cannot hold these characters, so xlsx spells them _xHHHH_, and escapes an underscore likewise.
 _CODE = "x(00[01][0-9A-F]|005F|FFF[EF])"
@@ -76,6 +77,7 @@ def _choose_sheet(book: Any, reading: Reading, wanted: str | None) -> str:
         tops[title] = [cells for row in rows if (cells := [str(v) for v in row if v is not None])]
     wide = [title for title in titles if any(len(row) >= 3 for row in tops[title])]
     headed = [title for title in wide if any(map(names_a_triple, tops[title]))]
+    headed = headed or [title for title in titles if any(map(names_two_ends, tops[title][:5]))]
     filled = [title for title in titles if tops[title]]
     chosen, *rivals = headed or wide or filled[:1] or titles[:1]
     if rivals:
@@ -98,8 +100,10 @@ def _rows(path: Path, sheet: Any, reading: Reading) -> Iterator[list[str]]:
                 saved = itertools.islice(book[sheet.title].iter_rows(), number, None)
             values = row if saved is None else next(saved)
             cells = [_shown(cell, value) for cell, value in zip(row, values, strict=True)]
-            for i, text in enumerate(() if saved is None else cells):
-                if row[i].data_type == "f" and values[i].value is None and _COMPUTES.search(text):
+            for i, text in enumerate(cells):
+                if values[i].data_type == "e":
+                    reading.not_names[i] = (number + 1, f"{text} {_IS_ERROR}")
+                elif row[i].data_type == "f" and values[i].value is None and _COMPUTES.search(text):
                     reading.not_names[i] = (number + 1, f"the formula {text} {_NO_VALUE}")
             yield cells
 

@@ -14,7 +14,7 @@ class ReadOptions(Options):
     columns: str | None = option(
         None,
         "What the columns hold, in file order (head,tail,relation,_,label), or by header name or"
-        " number (head=Drug,relation=Effect,tail=3).",
+        " number (head=Drug,relation=Effect,tail=3). An edge list has relation=none.",
     )
     header: bool | None = option(None, "Whether a row of column names precedes the triples.")
     skip_lines: int = option(0, "Lines to pass over at the top of a file.", at_least=0)

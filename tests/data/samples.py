@@ -2,8 +2,12 @@
 
 import csv
 import io
+import re
+import shlex
 
-from reed_jax import read_triples
+from reed_jax import ReadOptions, read_triples
+from reed_jax.data.triple_sets import labelled_rows
+from reed_jax.options import Parser, add_flags, given
 
 ROWS = [
     ("NA", "borders", "null", True),
@@ -39,6 +43,23 @@ def rows_of(source, **options):
     labels = [{1: True, 0: False, -1: None}[label] for label in table.labels.tolist()]
     names = [table.names(row) for row in range(len(table))]
     return [(*n, x) for n, x in zip(names, labels, strict=True)] if table.has_labels else names
+
+
+def true(rows):
+    return [(*row, True) for row in rows]
+
+
+def as_trained_on(source, **options):
+    return rows_of(labelled_rows(read_triples(source, **options), ReadOptions())[0])
+
+
+def advised(message):
+    """Each `--columns` in a message, as a shell and the command's own parser would take it."""
+    value = r"(?:'[^']*'|[\w,=./]*\w)"
+    parser = Parser()
+    add_flags(parser, ReadOptions)
+    found = re.findall(rf"--columns {value}(?: --label-words {value})?", message)
+    return [given(vars(parser.parse_args(shlex.split(each))), ReadOptions) for each in found]
 
 
 def named(dataset, part):

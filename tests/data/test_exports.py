@@ -2,8 +2,6 @@
 
 import json
 import logging
-import re
-import shlex
 
 import openpyxl
 import pandas as pd
@@ -11,12 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reed_jax import ReadOptions, inspect, load_dataset, read_triples
-from reed_jax.curate.cli.parser import build_parser
-from reed_jax.data.triple_sets import labelled_rows
+from reed_jax import inspect, load_dataset, read_triples
 from reed_jax.errors import InputError
-from reed_jax.options import given as options_in
-from tests.data.samples import rows_of, text, write
+from tests.data.samples import advised, as_trained_on, rows_of, text, true, write
 from tests.data.test_formats import workbook
 
 ABC = [("a", "likes", "b"), ("b", "knows", "c"), ("c", "likes", "b")]
@@ -59,21 +54,6 @@ CONVENTIONS = {
 @pytest.mark.parametrize("tool", CONVENTIONS)
 def test_a_tools_convention_settles_its_columns(tmp_path, tool):
     assert rows_of(write(tmp_path, CONVENTIONS[tool])) == ABC
-
-
-def advised(message):
-    """Each `--columns` in a message, as a shell and the command's own parser would take it."""
-    found = re.findall(r"--columns ('[^']*'|[\w,=]*\w)", message)
-    commands = (shlex.split(f"inspect file --columns {value}") for value in found)
-    return [options_in(vars(build_parser().parse_args(each)), ReadOptions) for each in commands]
-
-
-def as_trained_on(path, **options):
-    return rows_of(labelled_rows(read_triples(path, **options), ReadOptions())[0])
-
-
-def true(rows):
-    return [(*row, True) for row in rows]
 
 
 FLIPPED = [(*row[:3], not row[3]) for row in LABELLED]
@@ -138,7 +118,7 @@ QUESTIONS = {
     "weights after sorted ids": (
         table("", "{0},{1},{2},0.{i}5", IDS),
         {},
-        [true(IDS), true([(r, t, f"0.{i}5") for i, (_, r, t) in enumerate(IDS)])],
+        [true(IDS)],
     ),
     "times and padding": (table("", "{2},{1},{0},0,0", IDS), {}, [true([t[::-1] for t in IDS])]),
     "a confidence": (table("", "{0},{1},{2},0.{i}5,x"), {}, [true(ABC)]),
@@ -156,19 +136,9 @@ def test_each_piece_of_advice_gives_what_it_promises(tmp_path, case):
     assert [as_trained_on(path, **each) for each in advised(str(question.value))] == outcomes
 
 
-@pytest.mark.parametrize("pattern", ["e{0},e{2},r{1},{y}", "{0},{2},{1},{y}"])
-def test_the_advice_on_the_order_keeps_the_labels(tmp_path, caplog, pattern):
-    triples = [(i * 7 % 31, i % 2, (i + 1) * 7 % 31) for i in range(30)]
-    path = write(tmp_path, table("", pattern, triples))
-    read_triples(path)
-    (options,) = advised(caplog.text)
-    lines = [line.split(",") for line in path.read_text().splitlines()]
-    assert rows_of(path, **options) == [(h, r, t, y == "1") for h, t, r, y in lines]
-
-
 def test_gephis_type_is_never_the_relation(tmp_path):
     path = write(tmp_path, table("Source,Target,Type,Kind", "{0},{2},Directed,{1}"))
-    with pytest.raises(InputError, match="--columns relation=NAME"):
+    with pytest.raises(InputError, match="--columns relation=Kind"):
         read_triples(path)
     assert rows_of(path, columns="relation=Kind") == ABC
 
@@ -227,15 +197,8 @@ def test_a_column_of_counts_is_not_taken_for_labels(tmp_path):
     ],
 )
 def test_rdf_under_another_name_is_not_cut_into_cells(tmp_path, content, suffix):
-    with pytest.raises(InputError, match=f"looks like RDF.*{suffix}"):
-        read_triples(write(tmp_path, content))
+    assert rows_of(write(tmp_path, content)) == [("urn:a", "urn:p", "urn:b")]
     assert rows_of(write(tmp_path, content, "g" + suffix)) == [("urn:a", "urn:p", "urn:b")]
-
-
-@pytest.mark.parametrize("indent", [None, 2])
-def test_one_json_array_is_not_taken_for_a_row(tmp_path, indent):
-    with pytest.raises(InputError, match="line 1 is not JSON Lines"):
-        read_triples(write(tmp_path, json.dumps(ABC, indent=indent), "g.json"))
 
 
 def test_one_line_says_which_columns_were_used_and_left(tmp_path, caplog):
@@ -258,6 +221,8 @@ def test_ids_of_two_types_are_noticed_and_can_be_kept_apart(tmp_path, caplog, co
     path = write(tmp_path, content)
     assert inspect(path)["entities"] == 2
     assert "--typed-names" in caplog.text
+    with pytest.raises(InputError, match="--typed-names"):
+        load_dataset(path)
     expected = [("Person:1", "saw", "Film:1"), ("Person:2", "saw", "Film:1")]
     assert rows_of(path, typed_names=True) == expected
     with pytest.raises(InputError, match="head_type"):
@@ -315,11 +280,11 @@ def test_json_lines_keep_their_lines_types_and_late_keys(tmp_path):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ('{"head": "a", "relation": "r"', "is not JSON Lines"),
+        ('{"head": "a", "relation": "r"', "not valid JSON"),
         ('{"head": "a", "relation": "r"}', "no tail"),
         ('{"head": "a", "relation": "r", "tail": ["b", "c"]}', "is not a name"),
-        ('["a", "r", "b"]', "every line must be an object"),
-        ("[" * 10**5, "is not JSON Lines"),
+        ('["a", "r", "b"]', "every record must be an object"),
+        ("[" * 10**5, "nested too deeply"),
     ],
     ids=range(5),
 )
@@ -353,9 +318,10 @@ FEATURES = {"a": [1.5, 0], "b": [-2, 0.25], "c": [3, 1e3]}
         "x,y,name\n1.5,0,a\n-2,0.25,b\n3,1000,c\n",
         ",0,1\na,1.5,0\nb,-2,0.25\nc,3,1000\n",
         "".join(json.dumps({"id": name, "vector": x}) + "\n" for name, x in FEATURES.items()),
+        json.dumps(FEATURES, indent=1),
         pd.DataFrame(FEATURES).T,
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_entity_features_follow_the_names(tmp_path, content):
     source = write(tmp_path, content) if isinstance(content, str) else content
@@ -373,7 +339,7 @@ def test_entity_features_follow_the_names(tmp_path, content):
         ("a,1,2\nb,2\nc,3,4\n", "line 2 has 1 numbers"),
         ("a,1\nb,2\nc,3\na,4\n", "line 4.*two rows"),
         ("a;0,5;1\nb;12.000;1\nc;3;1\n", "line 2.*'12.000'.*decimal comma"),
-        ("a,1\né,2\n".encode() + b"\xe9,3\n", "line 3.*No option reaches.*UTF-8"),
+        (b"a,1\n\x81,3\n", "No option reaches.*UTF-8"),
     ],
 )
 def test_wrong_entity_features(tmp_path, content, message):

@@ -148,7 +148,7 @@ def test_inspect_counts_and_describes(tmp_path):
     counts = {"rows": 7, "entities": 6, "relations": 2, "positives": 1, "negatives": 1}
     counts |= {"unlabelled": 1, "duplicates": 3, "conflicts": 1, "leaks": 0}
     assert report.items() >= counts.items()
-    how = {"encoding": "utf-16", "delimiter": "semicolon", "header_line": 2}
+    how = {"encoding": "utf-16le", "delimiter": "semicolon", "header_line": 2}
     assert report["files"][0].items() >= how.items()
     assert report["examples"]["conflicts"][0]["triple"] == ["b", "r", "c"]
     assert inspect(path, conflicts="true")["positives"] == 2

@@ -7,7 +7,7 @@ import lzma
 
 import pytest
 
-from reed_jax import load_dataset, read_triples
+from reed_jax import Vocabulary, inspect, load_dataset, read_triples
 from reed_jax.errors import InputError
 from reed_jax.io import cells, delimited
 from reed_jax.io.text import MAX_LINE
@@ -29,7 +29,7 @@ SAME = {
     "no final newline": CLEAN.rstrip(),
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
-    "utf-16 unmarked": CLEAN.encode("utf-16-be"),
+    "utf-16, big end first": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "utf-32": CLEAN.encode("utf-32"),
     "windows-1252": CLEAN.encode("cp1252"),
     "gzip": gzip.compress(CLEAN.encode("utf-16")),
@@ -40,6 +40,9 @@ SAME = {
     "excel hint": "sep=;\n" + text(TABLE, ";"),
     "blank rows": "\n,,,\n" + CLEAN.replace("\n", "\n \n,,,\n"),
     "comment": CLEAN + "# the end\n",
+    "a row commented out": CLEAN + "# a,r,b,1\n",
+    "a comment among spaces": text(TABLE, " ") + "# the very end\n",
+    "a code fence": f"```csv\n{CLEAN}```\n",
     "joined files": text(TABLE[:3]) + "\ufeff" + text([HEADER, *TABLE[3:]]),
     "padding": CLEAN.replace(",", ", "),
     "padded quotes": text(TABLE, quoting=csv.QUOTE_ALL).replace(",", " , "),
@@ -66,16 +69,26 @@ def test_variant_gives_the_clean_rows(tmp_path, variant):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_utf_16_needs_neither_a_mark_nor_a_latin_letter(tmp_path, encoding):
+def test_utf_16_without_a_mark_needs_its_name(tmp_path, encoding):
     rows = [("Москва", "в", "Россия"), ("上海", "在", "一国")]
-    assert rows_of(write(tmp_path, text(rows, "\t").encode(encoding))) == rows
+    path = write(tmp_path, text(rows, "\t").encode(encoding))
+    with pytest.raises(InputError, match="--encoding"):
+        read_triples(path)
+    assert rows_of(path, encoding=encoding) == rows
+
+
+def test_a_legacy_encoding_is_shown_with_a_name_that_it_gives(tmp_path, caplog):
+    path = write(tmp_path, "Москва,в,Россия\n".encode("cp1251"))
+    assert inspect(path)["files"][0]["encoding"] == "windows-1252"
+    assert "'Ìîñêâà'" in caplog.text
+    assert rows_of(path, encoding="cp1251") == [("Москва", "в", "Россия")]
 
 
 ABC = [("a", "r", "b"), ("b", "r", "c")]
 TRUE_FALSE = [(*ABC[0], True), (*ABC[1], False)]
 # The content, what the message must say, the option that settles it, and the rows then read.
 AMBIGUOUS = [
-    ("Drug,Effect,Target\n" + text(ABC), "line 1.*--header", {"header": True}, ABC),
+    ("Drug,Effect,Target\n" + text(ABC), "line 1.*head=Drug", {"header": True}, ABC),
     ("Target,Effect,Drug\nb,r,a\nc,r,b\n", "--columns", {"columns": "Drug,Effect,Target"}, ABC),
     ("A,B,C,D\na,r,b,1\nb,r,c,0\n", "--columns", {"columns": "head=A,relation=B,tail=C,label=4"},
      TRUE_FALSE),
@@ -88,19 +101,19 @@ AMBIGUOUS = [
     ("1\n0 1 2\n", "OpenKE", {"columns": "head,tail,relation"}, [("0", "2", "1")]),
     ("a,r,b,1\nb,r,c,-1\nc,r,a,0\n", "line 3.*--label-words", {"label_words": "1,-1,0"},
      [*TRUE_FALSE, ("c", "r", "a", None)]),
-    ("h,r,t,label\na,q,b,ja\n", "line 2.*'ja'", {"label_words": "ja,nein"},
+    ("h,r,t,label\na,q,b,da\n", "line 2.*'da'", {"label_words": "da,nu"},
      [("a", "q", "b", True)]),
     ("Made,today\n" + text(ABC), "line 1.*--skip-lines", {"skip_lines": 1}, ABC),
     ("head,relation,tail,tail\na,r,x,b\n", "two columns", {"columns": "tail=4"}, ABC[:1]),
-    ("é,r,b\n".encode() + b"\xe9,r,c\n", "line 2.*--encoding", {"encoding": "latin-1"},
-     [("Ã©", "r", "b"), ("é", "r", "c")]),
+    ("東京、,r,b\n".encode("shift_jis"), "--encoding", {"encoding": "shift_jis"},
+     [("東京、", "r", "b")]),
 ]  # fmt: skip
 
 
 @pytest.mark.parametrize(("content", "message", "options", "rows"), AMBIGUOUS)
 def test_ambiguity_names_the_option_that_settles_it(tmp_path, content, message, options, rows):
     path = write(tmp_path, content)
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(InputError, match=f"(?s){message}"):
         read_triples(path)
     assert rows_of(path, **options) == rows
 
@@ -112,13 +125,13 @@ def test_ambiguity_names_the_option_that_settles_it(tmp_path, content, message, 
         ("a,r,b\n,r,c\n", "line 2.*no head"),
         ('a,r,"b\nb"\nc,r,d,e\n', "line 3.*4 cells"),
         ("head,relation,tail\na,r,Paris, Texas\n", "line 2.*4 cells"),
-        ("New York\tUSA\nLos Angeles\tUSA\n", "line 1.*no tail"),
+        ("New York\nLos Angeles\n", "line 1.*cannot tell"),
         ("a,r,b,1\nb,r,c,0\nc,r,d,maybe\n", "line 3.*'maybe'"),
         ("", "no triples"),
         ("head,relation,tail\n", "no triples"),
         (b"a,r,b\n" * 9 + b"\0\0\0\0", "line 10.*not text"),
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),
-        (CLEAN.encode("utf-16")[:-1], "not valid utf-16"),
+        (CLEAN.encode("utf-16")[:-1], "not text"),
     ],
 )
 def test_broken_file_is_reported_with_its_line(tmp_path, content, message):
@@ -152,6 +165,19 @@ def test_quotes_and_spaces_in_a_tab_file_belong_to_the_names(tmp_path, caplog):
     assert rows_of(path, trim=True)[2] == ("a", "r", "東京")
 
 
+def test_a_stray_space_never_makes_two_entities_unasked(tmp_path):
+    path = write(tmp_path, "a,r,b\nb ,r,c\nc,r,a\n")
+    with pytest.raises(InputError, match="--trim"):
+        load_dataset(path)
+    assert [load_dataset(path, trim=trim).num_entities for trim in (True, False)] == [3, 4]
+
+
+def test_names_match_across_files_despite_a_space_or_another_unicode_form():
+    known = Vocabulary(("Zoë", "a", "a ", "b"), ("r",))
+    table = read_triples([("Zoe\u0308", " r", "a "), ("b ", "r", "B")])
+    assert table.ids(known).tolist() == [[0, 0, 2], [3, 0, -1]]
+
+
 @pytest.mark.parametrize("other", ["zoë b", "Zoe\u0308 B", "Zoë\xa0B", "Zoë B.", "Zoë B\u200b"])
 def test_lookalike_names_stay_apart_with_a_note(tmp_path, caplog, other):
     read_triples(write(tmp_path, text(FACTS)))
@@ -159,14 +185,6 @@ def test_lookalike_names_stay_apart_with_a_note(tmp_path, caplog, other):
     rows = [("Zoë B", "r", other)]
     assert rows_of(write(tmp_path, text(rows))) == rows
     assert ascii(other) in caplog.text
-
-
-def test_relations_in_the_last_column_are_noticed(tmp_path, caplog):
-    path = write(tmp_path, text([(f"e{i}", f"e{i + 1}", "r") for i in range(30)]))
-    read_triples(path, columns="head,tail,relation")
-    assert not caplog.text
-    read_triples(path)
-    assert "head,tail,relation" in caplog.text
 
 
 @pytest.mark.parametrize("prefix", ["e", "node", "entity_"])
@@ -214,16 +232,6 @@ def test_unpacked_size_limit(tmp_path, monkeypatch):
     monkeypatch.setattr("reed_jax.io.text.ALLOWANCE", 2**20)
     with pytest.raises(InputError, match="unpacks to more than"):
         read_triples(write(tmp_path, gzip.compress(b"a,r,b\n" * 10**6)))
-
-
-def test_labels_never_stand_in_for_a_missing_relation(tmp_path):
-    path = tmp_path / "edges.csv"
-    path.write_text("source,target,label\na,b,1\nb,c,0\n")
-    with pytest.raises(InputError, match=r"line 1.*--columns relation=3"):
-        read_triples(path)
-    assert read_triples(path, columns="relation=3").vocabulary.relations == ("0", "1")
-    path.write_text("source,target,label\na,b,likes\n")
-    assert read_triples(path).vocabulary.relations == ("likes",)
 
 
 def test_labels_in_the_place_of_tails_are_noted(tmp_path, caplog):

@@ -14,7 +14,21 @@ from reed_jax import write_table
 from reed_jax.errors import InputError
 from tests.data.samples import HEADER, ROWS, rows_of
 
-AWKWARD = ["NA", "null", "007", "7", "1e5", "TRUE", "#N/A", "=A1", "'=A1", "-1", "@x", "_x000D_"]
+AWKWARD = [
+    "NA",
+    "null",
+    "007",
+    "7",
+    "1e5",
+    "TRUE",
+    "#N/A",
+    "# a",
+    "=A1",
+    "'=A1",
+    "-1",
+    "@x",
+    "_x000D_",
+]
 NAMES = st.one_of(
     st.sampled_from(AWKWARD),
     st.text("a'\"=+-,;| \t\r\n#\\é東", min_size=1, max_size=6),
