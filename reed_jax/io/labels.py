@@ -38,17 +38,19 @@ _STANCES = _meanings("positive,pos,agree,supports", "negative,neg,disagree,refut
 _STANDARD = _ANSWERS | _JUDGEMENTS | _STANCES
 _NEGATIONS = _ANSWERS | _meanings("not,x", ",none,null,na,nan")
 _NEGATIONS |= {word: TRUE if meaning == FALSE else FALSE for word, meaning in _JUDGEMENTS.items()}
+_NUMPY_GAP = re.compile(r"'\s+'")  # NumPy prints ['yes' 'no']
 _UNKNOWN = -2
 _MOST_VERDICTS = 8  # different words in a column of them
+# These are matched against a title's words, in lower case with spaces between them.
 _VERDICT_TITLE = re.compile(
-    "verdict|judg|review|decision|annot|valid|verif|correct|wrong|error|approv|accept|reject|status"
-    "|choice|answer|response|rating|assess|check|flag|eval|label|truth|human|gold|keep|quality"
+    r"\b(?:verdict|judg|review|decision|annot|(?:in)?valid|verif|(?:in)?correct|wrong|error|approv"
+    r"|accept|reject|status|choice|answer|response|rating|assess|check|flag|eval|truth|human|gold"
+    r"|keep|quality|outcome)|^label"
 )
 _WHO_OR_WHEN = re.compile(
-    r"(?:annotator|reviewer|user|_by|[._ ]id|_at|time|date|count|responses\.status)s?$"
-    r"|^total_|^(?:source|target|head|tail|subject|object|start|end|item|value)[._]?label"
+    r"\b(?:annotator|reviewer|user|by|id|at|from|to|time|date|count|responses status)s?$|^total "
 )
-_MACHINE_TITLE = re.compile("suggest|predict|model|llm|gpt|auto|machine|classifier")
+_MACHINE_TITLE = re.compile(r"\b(?:suggest|predict|pred\b|model|llm|gpt|auto|machine|classifier)")
 Place = Callable[[int], str]
 
 
@@ -66,7 +68,7 @@ def _words(cell: str) -> set[str]:
     """A cell's word, or the answers in a list of them, as Argilla and Label Studio write it."""
     for parse in (json.loads, ast.literal_eval) if cell.startswith(("[", "{")) else ():
         try:
-            return set(map(_word, _answers(parse(cell)))) - {""}
+            return set(map(_word, _answers(parse(_NUMPY_GAP.sub("', '", cell))))) - {""}
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             continue
     return {_word(cell)} - {""}
@@ -173,23 +175,27 @@ class Labels:
             return "--label-words TRUE,FALSE,UNLABELLED"
         return "--label-words " + shlex.quote(",".join(map("/".join, groups)))
 
+    def _judge(self, words: set[str]) -> bool:
+        """Whether these words are verdicts, whatever their title. 0, 1 and 2 are counts."""
+        meanings = set(map(self._meanings.get, words))
+        if meanings >= {TRUE, FALSE}:
+            return None not in meanings or not any(map(str.isdecimal, words))
+        opposites = {no + word for word in words - {""} for no in ("not ", "un", "in", "ir")}
+        return FALSE in map(_JUDGEMENTS.get, words) or bool((words & opposites) - DIRECTIONS)
+
     def verdicts(self, columns: Mapping[int, tuple[str, set[str]]]) -> list[int]:
         """Of columns with these titles and words, those likeliest to say which rows are false."""
         ranks: dict[int, tuple[bool, int]] = {}
         for i, (title, words) in columns.items():
-            title, meanings = title.casefold(), set(map(self._meanings.get, words))
-            is_about = bool(_WHO_OR_WHEN.search(title))
-            is_titled = bool(_VERDICT_TITLE.search(title) or _MACHINE_TITLE.search(title))
-            is_machine = bool(_MACHINE_TITLE.search(title))
-            are_labels = meanings >= {TRUE, FALSE} and (None not in meanings or is_titled)
-            opposites = {no + word for word in words - {""} for no in ("not ", "un", "in", "ir")}
-            judges = any(_JUDGEMENTS.get(word) == FALSE for word in words)
-            judges = judges or bool(words & opposites - DIRECTIONS)
-            judges = judges or (meanings >= {TRUE, FALSE} and not any(map(str.isdecimal, words)))
-            varies = is_titled and not is_about and (len(words) > 1 or FALSE in meanings)
-            if are_labels or judges or (varies and (not is_machine or None not in meanings)):
-                ranks[i] = (is_machine, not (are_labels or judges))
-            elif is_titled and not is_about and meanings == {TRUE}:
+            meanings, is_machine = set(map(self._meanings.get, words)), is_machines(title)
+            title = _spaced(title)
+            is_titled = _VERDICT_TITLE.search(title) and not _WHO_OR_WHEN.search(title)
+            is_titled = is_titled and not (is_machine and None in meanings)
+            if self._judge(words):
+                ranks[i] = (is_machine, 0)
+            elif is_titled and (len(words) > 1 or FALSE in meanings):
+                ranks[i] = (is_machine, 1)
+            elif is_titled and meanings == {TRUE}:
                 ranks[i] = (is_machine, 2)  # nothing to ask, unless a machine says otherwise
         if all(rank[1] == 2 for rank in ranks.values()):
             return []
@@ -210,8 +216,12 @@ class Labels:
         return f"{as_label} if it does"
 
 
+def _spaced(title: str) -> str:
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", title).casefold()
+
+
 def is_machines(title: str) -> bool:
-    return bool(_MACHINE_TITLE.search(title.casefold()))
+    return bool(_MACHINE_TITLE.search(_spaced(title)))
 
 
 def _parse(text: str) -> dict[str, int]:

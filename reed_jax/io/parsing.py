@@ -158,6 +158,8 @@ def _table(
 
 def _check_errors(names: pa.ChunkedArray, place: Place) -> None:
     """A spreadsheet's errors survive its export as text."""
+    if not pc.any(pc.starts_with(names, "#")).as_py():
+        return
     rows = np.flatnonzero(pc.match_substring_regex(names, f"^{ERROR_CELL.pattern}").to_numpy())
     if rows.size:
         raise InputError(

@@ -19,9 +19,11 @@ from reed_jax.io.labels import Labels
 from reed_jax.io.triple_table import ROLES, TRUE, Reading
 
 _SAMPLE_ROWS = 10_000
+_MOST_COLUMNS = 40  # of which every pair is compared
 _ENOUGH_ROWS = 20  # for a count of values to mean something
 _MISSING = {"", "na", "n/a", "nan", "null", "none", "-"}
 _NO_NAME = re.compile(r"""\[[\]\['"{\d].*|\{["'].*|\d{4}-\d\d-\d\d.*""")  # a list, object or date
+_DESCRIPTION = r"(?:\w*?(?:label|name|id)$|type$|description|degree|properties)"
 _RELATION_TITLE = re.compile(r"rel|type|kind|pred|class|categ|mode", re.IGNORECASE)
 
 
@@ -39,7 +41,7 @@ class Column(NamedTuple):
     def describes(self, other: "Column") -> bool:
         """As `itemLabel` does `item`, and `source.type` does `source.id`."""
         stem = plain(other.title).removesuffix("id")
-        return len(stem) > 2 and plain(self.title).startswith(stem)
+        return bool(stem and re.match(re.escape(stem) + _DESCRIPTION, plain(self.title)))
 
 
 Pair = tuple[Column, Column]
@@ -70,8 +72,9 @@ def _is_misplaced(head: Column, relation: Column, tail: Column) -> bool:
         return True
     if head.kind == "fractions" and not ends_share:
         return True
-    if relation.is_numeric and (head.kind != tail.kind and (head.is_numeric or tail.is_numeric)):
-        return True
+    if relation.is_numeric and head.kind != tail.kind and (head.is_numeric or tail.is_numeric):
+        return True  # two ids, and a word or a weight
+    # The relation may be the second entity, with something lesser in one end's place.
     for end, other in ((head, tail), (tail, head)):
         if relation.is_numeric:  # small ids are shared by all, but their range tells
             is_entity = relations >= 10 and _are_alike(relation, end) and _ratio(end, other) > 2
@@ -80,6 +83,7 @@ def _is_misplaced(head: Column, relation: Column, tail: Column) -> bool:
             is_entity = is_lesser and _shared(relation, end) > max(3 * ends_share, 1)
         if is_entity:
             return True
+    # Entities of two kinds share no names. Then only counts speak, and a relation has few values.
     if rows < _ENOUGH_ROWS or (head.kind == "names" and ends_share):
         return False
     if 2 * tails < min(heads, relations):
@@ -88,7 +92,8 @@ def _is_misplaced(head: Column, relation: Column, tail: Column) -> bool:
         return False
     is_scored = tail.is_numeric and not head.is_numeric and relations > max(heads / 2, 5)
     is_numbered = head.is_numeric and not tail.is_numeric and heads == rows < relations**2
-    return is_scored or is_numbered or (2 * heads < min(relations, tails) and 2 * relations > rows)
+    has_relation_first = 2 * heads < min(relations, tails) and 2 * relations > rows
+    return is_scored or is_numbered or has_relation_first
 
 
 def _ratio(first: Column, second: Column) -> float:
@@ -163,7 +168,8 @@ def _relation_candidates(columns: list[Column], head: Column, tail: Column) -> l
         is_id = len(column.values) == len(column.cells) > 1 and (
             plain(column.title).endswith("id") or column.place < min(head.place, tail.place)
         )
-        return column.kind == "names" and not is_id
+        is_untitled_middle = not column.title and head.place < column.place < tail.place
+        return is_untitled_middle or (column.kind == "names" and not is_id)
 
     found = [column for column in others if could_be(column)]
     found = [column for column in found if column.kind == "names"] or found
@@ -203,7 +209,9 @@ class PositionFinder:
                 self._reading.notes.append(f"Took the columns {self._top.header} in order.")
             return order | self._known
         ends, is_sure = self._ends()
-        usual = [order] if order and not is_sure and self._is_possible(order) else []
+        usual: list[Places] = (
+            [{**order}] if order and not is_sure and self._is_possible(order) else []
+        )
         if ends is None:
             raise self._question(usual)
         places: Places = {"head": ends[0].place, "tail": ends[1].place}
@@ -223,7 +231,7 @@ class PositionFinder:
         answers = [places | {"relation": place} for place in relations]
         raise self._question(answers + [each for each in usual if each not in answers])
 
-    def _in_order(self) -> Places | None:
+    def _in_order(self) -> dict[str, int] | None:
         """Head, relation, tail and perhaps a label, after an index column if there is one."""
         used, rows = self._used, self._top.rows
         fourth, fifth = (i < len(used) and self._labels.fill(rows, used[i]) for i in (3, 4))
@@ -239,17 +247,17 @@ class PositionFinder:
             fourth = TRUE in map(self._labels.meaning, self._top.values(used[3]))
         if len(used) == 2 or self._width == 2:
             return None
-        order: Places = dict(zip(ROLES, used, strict=False))
+        order = dict(zip(ROLES, used, strict=False))
         if fourth and used[3] not in self._known.values():
             order["label"] = used[3]
         extra = [] if fourth else [i for i in used[3:] if i not in self._known.values()]
         is_wider = extra and 2 * sum(bool(row.cell(extra[0])) for row in rows) > len(rows)
         return None if is_wider else order
 
-    def _is_possible(self, order: Places) -> bool:
+    def _is_possible(self, order: dict[str, int]) -> bool:
         return all(self._known.get(role, order[role]) == order[role] for role in ROLES)
 
-    def _is_plausible(self, order: Places) -> bool:
+    def _is_plausible(self, order: dict[str, int]) -> bool:
         if not self._is_possible(order):
             return False
         head, relation, tail = (self._columns[order[role]] for role in ROLES)
@@ -269,14 +277,18 @@ class PositionFinder:
     def _free(self) -> list[Column]:
         """The columns that have no role yet, but for a row number and any that few rows have."""
         taken = [i for role, i in self._known.items() if role not in ("head", "tail")]
-        free = [self._columns[i] for i in self._used if i not in taken]
+        free = [self._columns[i] for i in self._used[:_MOST_COLUMNS] if i not in taken]
         if not self._top.header:
             free = [c for c in free if 2 * sum(map(bool, c.cells)) > len(c.cells)]
-        has_fractions = any(column.kind == "fractions" for column in free)
-        is_numbered = len(free) > 2 and is_index(self._rows, free[0].place)
-        if is_numbered and (free[1].kind == "names" or self._top.header or not has_fractions):
-            return free if free[0].place == self._known.get("head") else free[1:]
-        return free
+        ends = self._known.get("head"), self._known.get("tail")
+        free = [c for c in free if c.place in ends or not any(map(c.describes, free))]
+        if len(free) < 3 or free[0].place in ends or not is_index(self._rows, free[0].place):
+            return free
+        # Sorted heads count up too, but are followed by ids and a weight; and ids may be distinct.
+        is_weighted = free[1].is_numeric and free[-1].kind == "fractions" and not self._top.header
+        numbers = [int(row.cell(free[0].place)) for row in self._rows]
+        is_unsorted = len(free) == 3 and numbers != sorted(numbers)
+        return free if is_weighted or is_unsorted else free[1:]
 
     def _ends(self) -> tuple[Pair | None, bool]:
         """The likeliest head and tail, and whether they are beyond doubt."""
@@ -287,6 +299,9 @@ class PositionFinder:
         if pair and self._width == 2 and self._reading.how.get("delimiter") == "space":
             # A list of names such as New York is no edge list.
             is_sure = pair[0].is_numeric or bool(self._top.header or _shared(*pair))
+        if pair and not self._top.header and pair[0].place > self._used[0]:
+            # What looks like a row number may be the head.
+            is_sure = pair[0].kind == "names" and _shared(*pair) > 1
         if pair and (pair[1].place == head or pair[0].place == tail):
             pair = pair[1], pair[0]
         if pair and (head not in (None, pair[0].place) or tail not in (None, pair[1].place)):
@@ -305,7 +320,7 @@ class PositionFinder:
         shown = [
             f"  {c.place + 1}{c.title and f' {c.title!r}'}: {len(c.values):,} values, such as"
             f" {next(filter(None, c.cells), '')[:50]!r}"
-            for c in (self._columns[i] for i in self._used[:30])
+            for c in (self._columns[i] for i in self._used[:_MOST_COLUMNS])
         ]
         choices = [
             f"If the graph has only one relation, give {self._advice(places)}."

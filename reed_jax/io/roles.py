@@ -181,7 +181,7 @@ class LayoutFinder:
         is_data = self._cells.filled_from(0) & (self._cells.lines >= self._top.data_line)
         columns = {}
         for i in unused:
-            if self._is_index(i) or few_words(self._top.values(i)) is None:
+            if self._is_index(i) or few_words(row.cell(i) for row in self._rows) is None:
                 continue
             # The first rows of a sorted file have only one verdict, so all the rows count.
             cells = self._cells.column(i).filter(is_data).unique()

@@ -49,6 +49,11 @@ EDGE_LISTS = {
     "unknown titles": ("regulator\tregulated", "{0}\t{2}", GENES),
     "a score of two kinds": ("drug,illness,score", "{0},{2},{p}", CURES),
     "descriptions": ("id,source,target,text", "x{n},{0},{2},It is said that {0} {1} {2}.", FACTS),
+    "readable names of two kinds": (
+        "item,itemLabel,value,valueLabel",
+        "{0},a {0},{2},a {2}",
+        CURES,
+    ),
     "readable names": ("town,townLabel,twin,twinLabel", "{0},Mr {0},{2},Mr {2}", GENES),
 }
 
@@ -100,6 +105,7 @@ MISPLACED = {
     "unknown titles": ("gene a,gene b,how,score", "{0},{2},{1},{n}", GENES),
     "unknown titles in order": ("town,does,whom", "{0},{1},{2}", FACTS),
     "an unknown title for the relation": ("source,target,how,weight", "{0},{2},{1},{p}", FACTS),
+    "a title like the head's": ("town,town_role,other", "{0},{1},{2}", FACTS),
     "relations as ids": ("src,dst,etype,weight", "{0},{2},{1},{p}", IDS),
 }
 
@@ -127,6 +133,13 @@ def test_whole_numbers_may_be_scores_or_relations(tmp_path):
     as_relations, as_scores = advised(str(question.value))
     assert rows_of(path, **as_scores) == edges(GENES)
     assert rows_of(path, **as_relations)[0][1] == "150"
+
+
+@pytest.mark.parametrize("pattern", ["{i},r{y}{1},{2}", "{i} {i}1 {y}", "{0},2020-01-0{y},{2}"])
+def test_no_column_of_three_is_dropped_on_a_guess(tmp_path, pattern):
+    rows = [(h, f"{r}{i % 4}", t) for i, (h, r, t) in enumerate(FACTS)]
+    with pytest.raises(InputError, match="cannot tell"):
+        read_triples(file(tmp_path, "", pattern, rows))
 
 
 def test_without_a_likely_answer_the_columns_are_shown(tmp_path):

@@ -38,6 +38,7 @@ def first_advice(source):
         ("WAHR", "FALSCH"),
         ("positive", "negative"),
         ("['yes']", "['no', 'no']"),
+        ("['yes' 'yes']", "[{'user': None, 'value': 'no'}]"),
         ('{"choices": ["Valid"]}', '{"choices": ["Invalid"]}'),
     ],
 )
@@ -117,6 +118,7 @@ def test_marks_on_the_false_rows_alone(title, mark):
         {"q1": said("relevant", "irrelevant")},
         {"Review status": said("", "needs work")},
         {"verified": False},
+        {"isValid": said("A", "B")},
     ],
 )
 def test_any_other_verdict_gets_a_question(column):
@@ -132,6 +134,8 @@ def test_other_columns_get_none():
         annotation_id=said(1, 2),
         status="completed",
         object_label=said("Ash", "Elm"),
+        predicateLabel=said("near", "far"),
+        valid_from=said(1990, 2000),
         model=said("small", "large"),
         ways=said("directed", "undirected"),
         pages=said([1, 2], [3]),
