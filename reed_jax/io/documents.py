@@ -124,7 +124,8 @@ def _listed(document: dict[str, Any], flat: dict[str, Any], reading: Reading) ->
     keys = [key for key, x in flat.items() if _is_list_of_records(x) and _LISTS.fullmatch(key)]
     if not keys or names_two_ends([*flat]):
         return None
-    first, *others = [key for key in keys if flat[key]] or keys[:1]
+    filled = [key for key in keys if flat[key]] or keys[:1]
+    first, *others = [key for key in filled if key != "data"] or filled
     if others:
         raise InputError(f"{reading.source} has records under {[first, *others]}. Keep one list.")
     if first == "results.bindings":
@@ -154,6 +155,12 @@ def _sparql_name(term: dict[str, str] | None) -> str | None:
     return f'"{term["value"]}"' + (f"^^<{term['datatype']}>" if "datatype" in term else "")
 
 
+class _BoundedBuilder(ElementTree.TreeBuilder):
+    def start_ns(self, prefix: str, uri: str) -> None:
+        if len(uri) > 1000:  # every tag in it would hold a copy
+            raise ElementTree.ParseError("a namespace is longer than 1,000 characters")
+
+
 def parse_xml(text: str, reading: Reading) -> ElementTree.Element:
     """Expat opens no other file, and stops entities that swell the text a hundredfold.
 
@@ -162,7 +169,9 @@ def parse_xml(text: str, reading: Reading) -> ElementTree.Element:
     try:
         if "<!ATTLIST" in text:
             raise ElementTree.ParseError("an ATTLIST declaration is not read")
-        return ElementTree.fromstring(text.lstrip(" \t\r\n"))
+        return ElementTree.fromstring(
+            text.lstrip(), ElementTree.XMLParser(target=_BoundedBuilder())
+        )
     except ElementTree.ParseError as error:
         raise InputError(
             f"{reading.source} cannot be read as XML ({error}). Correct it, or export it again."
@@ -177,19 +186,22 @@ def graphml_cells(root: ElementTree.Element, reading: Reading) -> Cells:
     keys = root.findall("{*}key")
     names = {key.get("id"): key.get("attr.name") or key.get("id", "") for key in keys}
     names |= {key.get("id"): "label" for key in keys if "graphics" in key.get("yfiles.type", "")}
+    defaults = {
+        names[key.get("id")]: value.text or ""
+        for key in keys
+        for value in key.findall("{*}default")
+        if key.get("for", "all") in ("edge", "all")
+    }
 
-    defaults = [(key, value) for key in keys for value in key.findall("{*}default")]
+    def data(element: ElementTree.Element) -> dict[str, str]:
+        given = ((x.get("key"), "".join(x.itertext())) for x in element.findall("{*}data"))
+        return {names.get(key, str(key)): text.strip() for key, text in given}
 
-    def data(element: ElementTree.Element, kind: str) -> dict[str, str]:
-        given = [(k.get("id"), x) for k, x in defaults if k.get("for", "all") in (kind, "all")]
-        given += [(x.get("key"), x) for x in element.findall("{*}data")]
-        return {names.get(key, str(key)): "".join(x.itertext()).strip() for key, x in given}
-
-    nodes = {node.get("id"): data(node, "node") for node in root.findall(".//{*}node")}
+    nodes = {node.get("id"): data(node) for node in root.findall(".//{*}node")}
 
     def record(edge: ElementTree.Element) -> dict[str, str | None]:
         fields = {end: edge.get(end) for end in ("source", "target")}
-        for name, value in data(edge, "edge").items():
+        for name, value in (defaults | data(edge)).items():
             is_like_an_end = roles_in([name]).keys() & {"head", "tail"}
             fields[f"edge.{name}" if is_like_an_end else name] = value
         for end in ("source", "target"):

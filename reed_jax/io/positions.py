@@ -22,7 +22,8 @@ _SAMPLE_ROWS = 10_000
 _MOST_COLUMNS = 40  # of which every pair is compared
 _ENOUGH_ROWS = 20  # for a count of values to mean something
 _MISSING = {"", "na", "n/a", "nan", "null", "none", "-"}
-_NO_NAME = re.compile(r"""\[[\]\['"{\d].*|\{["'].*|\d{4}-\d\d-\d\d.*""")  # a list, object or date
+# A list, an object or a piece of one, or a date.
+_NO_NAME = re.compile(r"""\[[\]\['"{\d].*|\{["'].*|[^{]*\}|\{\}|\d{4}-\d\d-\d\d.*""")
 _DESCRIPTION = r"(?:\w*?(?:label|name|id)$|type$|description|degree|properties)"
 _RELATION_TITLE = re.compile(r"rel|type|kind|pred|class|categ|mode", re.IGNORECASE)
 
@@ -302,6 +303,8 @@ class PositionFinder:
         if pair and not self._top.header and pair[0].place > self._used[0]:
             # What looks like a row number may be the head.
             is_sure = pair[0].kind == "names" and _shared(*pair) > 1
+        if not self._top.header and any(cell.startswith("{") for cell in self._top.first.cells):
+            is_sure = False  # NetworkX writes an edge's data so, and a relation may be among it
         if pair and (pair[1].place == head or pair[0].place == tail):
             pair = pair[1], pair[0]
         if pair and (head not in (None, pair[0].place) or tail not in (None, pair[1].place)):

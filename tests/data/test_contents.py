@@ -142,6 +142,13 @@ def test_no_column_of_three_is_dropped_on_a_guess(tmp_path, pattern):
         read_triples(file(tmp_path, "", pattern, rows))
 
 
+def test_an_edges_data_as_networkx_writes_it_is_no_relation(tmp_path):
+    path = file(tmp_path, "", "{0} {2} {{'weight': {y}}}", IDS)
+    with pytest.raises(InputError) as question:
+        read_triples(path)
+    assert [rows_of(path, **each) for each in advised(str(question.value))] == [edges(IDS)]
+
+
 def test_without_a_likely_answer_the_columns_are_shown(tmp_path):
     with pytest.raises(InputError, match="3: 60 values, such as 'c0'") as question:
         read_triples(file(tmp_path, "", "a{i},b{i},c{i},d{i}", FACTS))

@@ -167,8 +167,9 @@ def test_json_ld_loads_no_context_from_elsewhere(tmp_path):
         ("g.json", json.dumps([*RECORDS, {"head": "a", "relation": "r"}]), "row 7.*no tail"),
         ("g.jsonld", '{"urn:p":' * 5000 + "1" + "}" * 5000, "nested too deeply"),
         ("g.graphml", graphml("<hyperedge/>"), "hyperedges"),
+        ("g.rdf", rdf_xml("x").replace('"urn:"', f'"urn:{"x" * 1000}"'), "namespace is longer"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_broken_document_is_refused_with_its_cause(tmp_path, name, content, message):
     with pytest.raises(InputError, match=message):
@@ -210,6 +211,7 @@ assert loaded("bs4") and not loaded(*LATE)
 """
 
 
+@pytest.mark.slow
 def test_a_readers_library_is_loaded_only_for_its_files(tmp_path, monkeypatch, pytestconfig):
     monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath))
     subprocess.run([sys.executable, "-c", LOADS], cwd=tmp_path, check=True)
