@@ -18,7 +18,7 @@ from reed_jax.options import Parser, run_command
 
 SETTINGS: dict[str, dict[str, Any]] = {
     "umls-43": {"epochs": 150, "weight_decay": 0.1, "thresholds": "zero"},
-    "fb15k237-sampled": {"dim": 64, "epochs": 60, "sampler": "uniform"},
+    "fb15k237-sampled": {"dim": 64, "epochs": 60, "sampler": "uniform", "optimizer": "adam"},
     "codex-m-sampled": {"dim": 32, "epochs": 40, "negatives": 1, "weight_decay": 1.0},
 }
 _POOL_EPOCHS = 0.4  # a prior learned from the pool memorises its false triples if trained longer

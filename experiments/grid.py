@@ -193,8 +193,8 @@ def _applies(grid: Grid, dataset: "reed_jax.Dataset") -> bool:
 def _configs(dataset: "reed_jax.Dataset", options: dict[str, Any]) -> Iterator[Config]:
     """Generic models start from the paper's protocol, and named methods from what suits them."""
     defaults = options.pop("defaults", "auto")
-    if defaults != "fit":  # with an encoder named, `practical_config` has one recipe for all
-        options = {"encoder": "ramp", "decoder": "td", **options}
+    if defaults != "fit":  # with Adam, `practical_config` has one recipe for all
+        options = {"encoder": "ramp", "decoder": "td", "optimizer": "adam", **options}
     generic = options.get("encoder") == "ramp" and options.get("decoder") in ("td", "sm")
     paper = defaults == "paper" or (defaults == "auto" and generic)
     complete = reed_jax.paper_config if paper else reed_jax.practical_config

@@ -60,7 +60,7 @@ class Dataset:
     valid: Labelled
     test: Labelled
     # How the split arose. Only "uniform" meets the assumption of the bounds.
-    split: Literal["uniform", "cover", "given"] = "given"
+    split: Literal["uniform", "random", "cover", "given"] = "given"
     split_seed: int = 0
     # The splits whose false triples were sampled rather than read.
     generated_negatives: tuple[str, ...] = ()

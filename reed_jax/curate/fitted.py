@@ -1,19 +1,21 @@
 """A model with its data and its judge, as `fit` returns it and `load_model` opens it."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from reed_jax.checks import check_triples
-from reed_jax.curate.judging.judge import Cases, Judge
-from reed_jax.curate.judging.storing import restored_judge, stored_judge
+from reed_jax.curate.judging.features import Candidates
+from reed_jax.curate.judging.judge import Judge, restored_judge
+from reed_jax.data.negatives import with_fair_held_out
 from reed_jax.evaluation.reverses import given_away, without_reverses
 from reed_jax.evaluation.validation import validation_scores
 from reed_jax.io.ownership import PathLike
 from reed_jax.models.model import Model, data_of
-from reed_jax.records import SPLITS, Dataset
+from reed_jax.records import SPLITS, Dataset, among
 from reed_jax.saving.models import Stored, read_model
 
 
@@ -33,13 +35,18 @@ class Fitted:
         dataset = data_of(model, dataset)
         return Fitted(model, dataset, dataset.generated)
 
+    @functools.cached_property
+    def held_out(self) -> Dataset:
+        """The data for figures: `dataset`, unless its generated negatives would flatter."""
+        return with_fair_held_out(self.dataset)
+
     def scores(self, triples: np.ndarray, columns: pd.DataFrame | None = None) -> np.ndarray:
         """The `score` that `predict` gives, for ids [n, 3] and the text of any columns in use."""
         if self.judge is None:
             return self.model.margins(triples)
         triples = np.asarray(triples)
         check_triples(triples, *map(len, self.model.vocabulary))
-        return self.judge.log_odds(Cases(triples, columns))
+        return self.judge.log_odds(Candidates(triples, columns))
 
     def summary(self) -> dict[str, Any]:
         """Sizes, settings and how training went, ready for JSON."""
@@ -64,13 +71,15 @@ class Fitted:
 
     def _validation(self) -> dict[str, Any]:
         """Accuracy is scored afresh, since a stored check may have seen the triples' own labels."""
-        model, dataset, valid = self.model, self.dataset, self.dataset.valid
+        model, dataset, valid = self.model, self.held_out, self.held_out.valid
         value = dict(model.history.checks).get(model.history.kept_epoch)
         scores = validation_scores(model.scorer, model.config, valid, dataset.num_relations)
         if value is not None and model.config.monitor == "accuracy" and valid.size:
             value = float(np.mean((scores > 0) == valid.labels))
+        generated = dataset.full.triples[dataset.generated]
         return {
             "validation": value,
+            "validation_generated": bool(among(valid.triples, generated).any()),
             "validation_facts": len(valid.positives),
             **without_reverses(scores, valid, dataset),
             "test_reversed_in_training": int(given_away(dataset.test, dataset).sum()),
@@ -78,7 +87,7 @@ class Fitted:
 
     def stored(self) -> Stored:
         """What `save_model` writes."""
-        judge, arrays = stored_judge(self.judge) if self.judge else (None, {})
+        judge, arrays = self.judge.stored() if self.judge else (None, {})
         cells = None if self.test_columns is None else self.test_columns.to_dict("list")
         entries = {"judge": judge, "test_columns": cells}
         return Stored(self.model, self.dataset, self.generated, entries, arrays)

@@ -12,6 +12,7 @@ from reed_jax.records import Dataset, Labelled, among, first_rows
 def given_away(scored: Labelled, dataset: Dataset) -> np.ndarray:
     """bool [n]: the held-out facts of `scored` whose reverse is a training fact of `dataset`."""
     facts = np.concatenate([dataset.full.positives, scored.positives])
+    facts = facts[(facts >= 0).all(axis=1)]
     found = reversed_in(scored.triples, dataset.train.positives, facts[first_rows(facts)])
     return found & scored.labels & ~among(scored.triples, dataset.train.triples)
 

@@ -1,8 +1,6 @@
 """Every option of a model and of its training."""
 
-import contextlib
 import dataclasses
-from typing import Any, Self
 
 from reed_jax.errors import InputError
 from reed_jax.options.declare import Options, option
@@ -14,11 +12,6 @@ DECODER_NAMES = [
     *("sm", "rescal", "distmult", "hole", "complex", "analogy", "simple", "quate"),
 ]
 AGGREGATORS = ["sum", "mean", "relation-mean", "symmetric"]
-_NO_RIVALS = {"rivals": 0, "optimizer": "adam", "initial_scale": 1.0, "relation_start": "random"}
-_FRESH_NEGATIVES = {
-    **{"loss": "cross-entropy", "negatives": 4, "sampler": "mixed", "contrast_weight": 1},
-    **{"cubic_penalty": 0, "dropout": 0.2, "learning_rate": 0.02, "schedule": "cosine"},
-}
 _BUILT_IN = {
     "encoder": (*ENCODER_NAMES,),
     "decoder": (*DECODER_NAMES,),
@@ -175,7 +168,7 @@ class Config(Options):
         if self.loss == "one-vs-all" and self.negatives:
             raise InputError(
                 "--loss one-vs-all already sets each fact against every entity. Use "
-                "--negatives 0, or --loss cross-entropy."
+                "--negatives 0, or --loss cross-entropy with --rivals 0."
             )
         if self.rivals and self.loss != "one-vs-all":
             raise InputError("--rivals is for --loss one-vs-all. Give that too, or use --rivals 0.")
@@ -186,20 +179,6 @@ class Config(Options):
                 "--neighbours encodes only a batch's entities, but --loss one-vs-all and "
                 "--bound-penalty need them all. Use --neighbours 0, or drop those options."
             )
-
-    def replace(self, **changes: Any) -> Self:
-        """A copy with some options changed.
-
-        A change that rivals with Adagrad rule out, such as `negatives=8`, brings Adam and fresh
-        negatives, as it does in `practical_config`. Giving one of the recipe's own options too
-        keeps the rest as it is.
-        """
-        if self.rivals and self.optimizer == "adagrad" and not changes.keys() & _NO_RIVALS.keys():
-            with contextlib.suppress(InputError):
-                return super().replace(**changes)
-            decay = {"weight_decay": min(0.3, 10 / self.batches)}
-            changes = _NO_RIVALS | _FRESH_NEGATIVES | decay | changes
-        return super().replace(**changes)
 
     @property
     def reads_every_entity(self) -> str | None:

@@ -5,12 +5,12 @@ import dataclasses
 from reed_jax.errors import InputError
 from reed_jax.options.declare import Options, option
 
-EVIDENCE_HELP = "Judge by the graph's counts, rules and neighbours too, and not by ReED alone."
-
 
 @dataclasses.dataclass(frozen=True)
 class JudgeOptions(Options):
-    evidence: bool = option(True, EVIDENCE_HELP)
+    evidence: bool = option(
+        True, "Judge by the graph's rules and by the names too, and not by ReED alone."
+    )
     use: str | None = option(
         None,
         "Your own columns to learn from, with commas between. None may give the label away.",

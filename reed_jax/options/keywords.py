@@ -85,6 +85,7 @@ class FitKeywords(DataKeywords, ConfigKeywords, JudgeKeywords, total=False):
 
 class SuspectsKeywords(ReadKeywords, ConfigKeywords, total=False):
     evidence: bool
+    use: str | None
 
 
 class EvaluateKeywords(ReadKeywords, total=False):

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from reed_jax.options.declare import Options, check_known, given, option
-from reed_jax.options.judge import EVIDENCE_HELP
 
 BASE_HELP = "In RDF, the IRI to put before each name that is not one: https://example.org/graph/."
 
@@ -22,11 +21,6 @@ class CompleteOptions(Options):
     tail: str | None = option(None, "With --relation: find the best heads for this tail.")
     top: int = option(10, "Completions per query.", at_least=1)
     new_only: bool = option(False, "Leave out the triples that the model's data has a label for.")
-
-
-@dataclasses.dataclass(frozen=True)
-class SuspectsOptions(Options):
-    evidence: bool = option(True, EVIDENCE_HELP)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -23,7 +23,7 @@ from reed_jax.records import SPLITS, Dataset, Labelled, Vocabulary
 from reed_jax.saving.checkpoints import is_unfinished
 from reed_jax.saving.exports import retire_export
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 _FORMAT_1 = ("settings.json", "vocabulary.json", "weights.safetensors", "data.safetensors")
 _PARTS = (*_FORMAT_1, "judge.json", "judge.safetensors")
@@ -118,8 +118,8 @@ def _manifest(folder: Path) -> dict[str, Any]:
     return read_versioned(folder / MANIFEST, "saved model", FORMAT_VERSION)
 
 
-def predates_judges(folder: Path) -> bool:
-    return _manifest(folder)["format_version"] == 1
+def is_of_older_format(folder: Path) -> bool:
+    return _manifest(folder)["format_version"] < FORMAT_VERSION
 
 
 def _verified_contents(folder: Path) -> list[bytes]:

@@ -24,14 +24,13 @@ _LEAST_FOR_TOUCHED = 100_000  # entities, for a step to update only the rows tha
 _LEAST_FOR_TOUCHED_RIVALS = 15_000  # likewise with Adagrad, whose result is then the same
 _RIVALS = 128
 _SPARSE = 8  # training triples for each entity, below which a graph is sparse
-# Giving one of these options, or another value of the next, selects fresh negatives and Adam.
-_OWN_RECIPE = {
-    *("encoder", "loss", "negatives", "sampler", "contrast_weight", "cubic_penalty", "margin"),
-    *("learning_rate", "weight_decay", "norm"),
-}
+# Any other value of one of these options rules out the rivals, and brings fresh negatives and Adam.
 _FITS_RIVALS: dict[str, tuple[Any, ...]] = {
     "decoder": ("complex", "distmult"),
     "layers": (0,),
+    "loss": ("one-vs-all",),
+    "negatives": (0,),
+    "sampler": ("uniform",),
     "neighbours": (0,),
     "bound_penalty": (0,),
     "inputs": ("auto", "embedding"),
@@ -69,9 +68,11 @@ def paper_config(dataset: Dataset, **options: Unpack[ConfigKeywords]) -> Config:
 def practical_config(dataset: Dataset, **options: Unpack[ConfigKeywords]) -> Config:
     """Settings that learn well on most graphs, changed by `options`.
 
-    The model is shallow unless an encoder is named: DistMult on a sparse graph, and otherwise
-    ComplEx. Batches and epochs follow the size of the data. Validation triples, if they have both
-    labels, stop training and set thresholds.
+    The model is a shallow ComplEx. Batches and epochs follow the size of the data. Validation
+    triples, if they have both labels, stop training and set thresholds.
+
+    Giving an option the value that it has anyway changes nothing. The default model has no encoder
+    and no norm, so naming an `encoder` brings two layers, and a `norm` brings rescaling to it.
     """
     valid = dataset.valid.labels
     return practical_config_for(
@@ -87,7 +88,7 @@ def _takes_rivals(options: Mapping[str, Any], num_entities: int, has_features: b
     """Whether nothing that was asked for is at odds with `_with_rivals`."""
     is_plain = all(options[name] in fits for name, fits in _FITS_RIVALS.items() if name in options)
     is_large = num_entities > 2 * _RIVALS
-    return is_plain and is_large and not has_features and not options.keys() & _OWN_RECIPE
+    return is_plain and is_large and not has_features
 
 
 def _with_rivals(
@@ -95,16 +96,13 @@ def _with_rivals(
 ) -> Config:
     """A softmax over shared rivals, from small weights, with Adagrad and the cubic penalty.
 
-    An entity with few facts can only be placed near its neighbours, so on a sparse graph every
-    relation starts as the identity, and a stronger penalty keeps facts from being learned by heart.
+    On a sparse graph, a stronger penalty keeps facts from being learned by heart.
     """
-    decoder = "distmult" if num_training < _SPARSE * num_entities else "complex"
-    decoder = options.get("decoder", decoder)
-    is_sparse = decoder == "distmult" and num_training < _SPARSE * num_entities
+    is_sparse = num_training < _SPARSE * num_entities
     batches = options.get("batches", math.ceil(num_training / 2048))
     epochs = min(200, max(10, math.ceil((2500 if is_sparse else 1000) / batches)))
     return Config(
-        decoder=decoder,
+        decoder="complex",
         layers=0,
         dim=128,
         loss="one-vs-all",
@@ -114,8 +112,7 @@ def _with_rivals(
         normalization="none",
         optimizer="adagrad",
         learning_rate=0.3,
-        initial_scale=0.01 if is_sparse else 0.1,
-        relation_start="identity" if is_sparse else "random",
+        initial_scale=0.1,
         updates="touched" if num_entities >= _LEAST_FOR_TOUCHED_RIVALS else "all",
         batches=batches,
         epochs=epochs,
@@ -134,16 +131,17 @@ def practical_config_for(
     has_features: bool,
 ) -> Config:
     """`practical_config`, from all that it reads of the data."""
+    implied: dict[str, Any] = {"layers": 2} if "encoder" in options else {}
+    implied |= {"normalization": "rescale"} if "norm" in options else {}
+    implied |= {"loss": "one-vs-all"} if options.get("rivals") else {}
+    options = {**implied, **options}
     if _takes_rivals(options, num_entities, has_features):
         base = _with_rivals(options, num_entities, num_training, validates)
         return _completed(base, options, has_features)
-    layers = 2 if "encoder" in options else 0
-    asked = Config().replace(**{"layers": layers, **options})
+    shallow = Config(decoder="complex", layers=0, normalization="none")
+    asked = resolve(shallow.replace(**options), has_features=has_features)
     whole_graph = asked.layers and not asked.neighbours
-    normalization = "rescale" if "norm" in options else "none"
-    resolved = resolve(asked, has_features=has_features)
-    resolved = resolved.replace(normalization=options.get("normalization", normalization))
-    touches_few = num_entities >= _LEAST_FOR_TOUCHED and not resolved.reads_every_entity
+    touches_few = num_entities >= _LEAST_FOR_TOUCHED and not asked.reads_every_entity
     updates = options.get("updates", "touched" if touches_few else "all")
     # A step that passes over the whole graph or all the entities is worth taking on a large batch.
     if whole_graph:
@@ -154,19 +152,18 @@ def practical_config_for(
     epochs = min(400, max(10, math.ceil((1000 if whole_graph else 2000) / batches)))
     # At threshold zero, two translations can only cut a half-space. A softmax leaves it free.
     ranks = asked.decoder in ("transe", "transh") and num_entities <= _MOST_RANKED
-    ranks &= validates and not options.keys() & {"loss", "negatives", "neighbours", "thresholds"}
-    loss = "one-vs-all" if ranks or options.get("rivals") else options.get("loss", "cross-entropy")
-    base = Config(
-        decoder="complex",
+    ranks &= validates and options.get("thresholds") != "zero"
+    ranks &= not asked.negatives and not asked.neighbours
+    loss = options.get("loss", "one-vs-all" if ranks else "cross-entropy")
+    base = shallow.replace(
         layers=asked.layers,
         dim=64 if asked.layers else 128,
         loss=loss,
         negatives=0 if loss == "one-vs-all" else 4,
-        contrast_weight=30 if ranks else 1,
+        contrast_weight=30 if ranks and loss == "one-vs-all" else 1,
         sampler="mixed",
         dropout=0.2,
         weight_decay=min(0.3, 10 / batches),  # weights should last for some epochs
-        normalization=normalization,
         updates=updates,
         learning_rate=0.005 if asked.layers else 0.02,
         schedule="cosine",

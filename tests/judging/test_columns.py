@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from reed_jax.curate.judging.columns import Column, columns_for
+from reed_jax.curate.judging.user_columns import Column, columns_for
 from reed_jax.data.sources import read_source
 from reed_jax.options.data import ReadOptions
 

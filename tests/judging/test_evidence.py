@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 
 from reed_jax.curate.evidence import paths, traits
-from reed_jax.curate.evidence.gathering import Facts, Witness
+from reed_jax.curate.evidence.gathering import FoldedGraph, MinedGraph, Vectors
 from reed_jax.curate.evidence.graph import Graph
-from reed_jax.curate.evidence.vectors import Vectors
 
 N, R = 14, 3
 EVERYTHING = np.array(list(itertools.product(range(N), range(R), range(N))))
@@ -21,7 +20,7 @@ def world(request):
     facts, asked = order[:70], order[70:150]
     edges = {(h, r, t) for h, r, t in facts.tolist()}
     edges |= {(t, r + R, h) for h, r, t in edges}
-    return facts, edges, asked, Witness(Graph(facts, N, R)).evidence(asked)
+    return facts, edges, asked, MinedGraph(Graph(facts, N, R)).evidence(asked)
 
 
 def test_counts_and_path_rules(world):
@@ -63,11 +62,11 @@ def test_rules_with_a_constant(world):
 
 def test_a_fact_is_no_evidence_for_itself(world):
     """The same numbers come from a graph that never had it, whatever else is asked with it."""
-    facts = Facts(world[0], N, R)
+    facts = FoldedGraph(world[0], N, R)
     together = facts.evidence(np.concatenate([facts.triples, world[2]]))
     for row in (0, 33, 69):
         others = facts.triples[facts.folds != facts.folds[row]]
-        alone = Witness(Graph(others, N, R)).evidence(facts.triples[[row]])
+        alone = MinedGraph(Graph(others, N, R)).evidence(facts.triples[[row]])
         np.testing.assert_allclose(together.iloc[row], alone.iloc[0], atol=1e-6)
     pd.testing.assert_frame_equal(together[70:].reset_index(drop=True), world[3], atol=1e-6)
 
@@ -75,7 +74,7 @@ def test_a_fact_is_no_evidence_for_itself(world):
 def test_a_fact_keeps_its_reverse():
     pairs = np.random.default_rng(0).integers(300, size=(400, 2))
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]
-    facts = Facts(np.insert(np.concatenate([pairs, pairs[:, ::-1]]), 1, 0, axis=1), 300, 1)
+    facts = FoldedGraph(np.insert(np.concatenate([pairs, pairs[:, ::-1]]), 1, 0, axis=1), 300, 1)
     assert facts.evidence(facts.triples)["reverse"].all()
 
 
@@ -85,14 +84,14 @@ def test_closeness_follows_the_dense_walk():
     step = (np.eye(40) + np.roll(np.eye(40), 1, 1) + np.roll(np.eye(40), -1, 1)) / 3
     walk = np.linalg.matrix_power(step, 11) - 1 / 40
     cosines = walk[asked[:, 2]] @ walk[0] / (walk[0] @ walk[0])
-    found = Witness(Graph(ring, 40, 1)).evidence(asked)["closeness_11"]
+    found = MinedGraph(Graph(ring, 40, 1)).evidence(asked)["closeness_11"]
     np.testing.assert_allclose(found, cosines, atol=0.15)
 
 
 def test_a_new_entity_has_its_vector_and_no_edges():
     table = np.array([[1, 0], [1, 0], [0, 1], [0, 1], [3, 4]], np.float32)
-    witness = Witness(Graph(np.array([(0, 0, 2), (1, 0, 2)]), 4, 1))
-    row = witness.evidence(np.array([(-1, 0, 2)]), Vectors(table, np.array([(4, 2)]))).iloc[0]
+    mined = MinedGraph(Graph(np.array([(0, 0, 2), (1, 0, 2)]), 4, 1))
+    row = mined.evidence(np.array([(-1, 0, 2)]), Vectors(table, np.array([(4, 2)]))).iloc[0]
     assert (row.head_degree, row.tail_uses) == (0, 2)
     assert (row.ends_resemble, row.head_resembles_holders) == pytest.approx((0.8, 0.6))
 
@@ -101,7 +100,7 @@ def test_work_on_hubs_and_many_relations_is_bounded():
     """Two hubs share 3,000 neighbours under 3,000 relations: nine million paths go through each."""
     spokes = np.arange(3000)
     facts = np.concatenate([np.stack([spokes + 2, spokes, 0 * spokes + h], 1) for h in (0, 1)])
-    witness = Witness(Graph(facts[:, [2, 1, 0]], 3002, 3000))
+    mined = MinedGraph(Graph(facts[:, [2, 1, 0]], 3002, 3000))
     asked = np.array([(0, 0, 1)])
-    assert len(witness.paths.two_edges(asked).rows) == paths.MOST_EDGES
-    assert len(witness.traits.rules(*asked.T).rows) == traits.MOST_TRAITS
+    assert len(mined.paths.two_edges(asked).rows) == paths.MOST_EDGES
+    assert len(mined.traits.rules(*asked.T).rows) == traits.MOST_TRAITS

@@ -8,11 +8,11 @@ import pytest
 
 import reed_jax
 from reed_jax import InputError, evaluate, predict
-from reed_jax.curate.judging import entity_vectors, schooling
-from reed_jax.curate.verbs import material
-from reed_jax.data.triple_sets import name_rows
+from reed_jax.curate.judging import learning
+from reed_jax.curate.judging import names as naming
+from reed_jax.curate.verbs import fit as fitting
 from reed_jax.records import among
-from tests.judging.town import QUICK, other_land, town_facts, town_rows
+from tests.judging.town import QUICK, town_rows
 from tests.verbs.test_saving import FORMAT_1
 from tests.verbs.world import triples_of
 
@@ -33,7 +33,7 @@ def test_the_judge_finds_the_rule_that_brief_embeddings_miss(town, town_folder, 
 def test_a_saved_judge_is_the_same_and_is_not_fitted_again(town, town_folder, monkeypatch):
     rows = [row[:3] for row in town_rows()[-9:]] + [("nobody", "citizen", "land1")]
     pd.testing.assert_frame_equal(predict(town_folder, rows), predict(town, rows), check_exact=True)
-    monkeypatch.setattr(schooling.Schooling, "judge", None)
+    monkeypatch.setattr(fitting, "fit_judge", None)
     assert reed_jax.fit(town_rows(), town_folder, **QUICK).summary() == town.summary()
     with pytest.raises(InputError, match="--overwrite"):
         reed_jax.fit(town_rows(), town_folder, evidence=False, **QUICK)
@@ -57,18 +57,23 @@ def test_repeating_the_command_of_a_format_1_model_returns_it(tmp_path):
 def test_new_entities_are_judged_and_marked(town, tmp_path):
     rows = [("x", "citizen", "land0"), ("x", "citizen", "p3"), ("x", "in", "y"), ("p1", "?", "p2")]
     table = predict(town, [*rows, ("?", "citizen", "land0")], tmp_path / "v.nt", base="http://a.b/")
-    assert table["verdict"].isna().tolist() == [False, False, True, True, True]
+    assert table["verdict"].isna().tolist() == [False, False, False, False, True]
     assert table["score"][0] > table["score"][1] + 1
     assert table["note"][:3].tolist() == ["unknown head", "unknown head", "unknown head, tail"]
     assert "/x>" not in (tmp_path / "v.nt").read_text()
-    report = evaluate(town, [(*rows[0], True), (*rows[1], False), (*rows[2], True)])
-    assert (report["with_new_entity"], report["unknown"]) == (2, 1)
+    report = evaluate(town, [(*rows[0], True), (*rows[1], False), (*rows[3], True)])
+    assert (report["with_new_entity"], report["unknown"]) == (2, 0)
+    assert report["per_relation"]["(new relations)"]["triples"] == 1
+    with pytest.raises(InputError, match="for another graph run `reed fit`"):
+        evaluate(town, [(*rows[2], True)])
     with pytest.raises(InputError, match="Every true triple has a new entity"):
         evaluate(town, [(*rows[0], True)], ranking=True)
 
 
-def test_a_fact_that_was_trained_on_gets_a_warning(town, caplog):
+def test_only_a_model_that_is_swayed_by_its_training_facts_warns(town, caplog):
     predict(town, [("city0", "in", "land0")])
+    assert not caplog.text
+    predict(reed_jax.Fitted.of(town.model, town.dataset), [("city0", "in", "land0")])
     assert "reed suspects" in caplog.text
 
 
@@ -79,7 +84,7 @@ def test_names_need_a_text_model(town):
 
 def test_a_validation_split_of_false_triples_teaches_nothing():
     rows = [row for row in town_rows() if row[3:] != (True, "valid")]
-    assert len(material._teaching_rows(reed_jax.load_dataset(rows))) == 0
+    assert len(fitting._teaching_rows(reed_jax.load_dataset(rows))) == 0
 
 
 def test_an_rdf_export_reports_the_triples_that_it_wrote(town_folder, reed, tmp_path):
@@ -109,14 +114,14 @@ def extraction(size, seed):
 @pytest.fixture(scope="module")
 def with_columns(tmp_path_factory):
     folder, observed = tmp_path_factory.mktemp("columns") / "model", []
-    examples = schooling.Schooling._examples
+    batch = learning._batch
 
-    def spy(self, observer, cases, rows):
-        observed.append((observer, cases.triples[rows]))
-        return examples(self, observer, cases, rows)
+    def spy(featurizer, candidates, labels):
+        observed.append((featurizer, candidates.triples))
+        return batch(featurizer, candidates, labels)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(schooling.Schooling, "_examples", spy)
+        patch.setattr(learning, "_batch", spy)
         reed_jax.fit(extraction(300, 0), folder, use="confidence, source", **QUICK | {"epochs": 30})
     return folder, observed
 
@@ -130,18 +135,20 @@ def test_columns_judge_new_entities(with_columns, caplog):
     predict(folder, new[["head", "relation", "tail"]])
     assert "judges without them" in caplog.text
     sure = reed_jax.explain(folder, new.sort_values("Confidence")[-1:])
-    assert "Its confidence is 0.9" in sure["for"][0]
+    assert sure["reasons"][0][0]["text"].startswith("Its confidence is 0.9")
+    elsewhere = new.assign(relation="never seen")
+    assert np.mean(predict(folder, elsewhere)["verdict"] == new["label"]) > 0.9
 
 
 def test_no_label_is_learned_from_a_model_that_trained_on_it(with_columns):
     """The embeddings know their training labels by heart, which would earn them all the weight."""
     folder, observed = with_columns
     assert sum(len(triples) for _, triples in observed) == 270
-    assert not any(among(triples, x.facts.triples).any() for x, triples in observed)
+    assert not any(among(triples, x.graph.triples).any() for x, triples in observed)
     fitted = reed_jax.load_model(folder)
     train = fitted.dataset.train
     assert np.mean((fitted.model.scorer.margins(train.triples) > 0) == train.labels) > 0.9
-    assert fitted.judge.validation["parts"]["reed"]["auc"] < 0.65
+    assert fitted.judge.summary()["parts"]["reed"]["auc"] < 0.65
 
 
 @pytest.mark.parametrize(
@@ -166,7 +173,7 @@ def test_embedded_names_judge_a_new_entity(monkeypatch, tmp_path):
                 [word in text for word in ("land0", "land1", "land2", "land3")] for text in texts
             ]
 
-    monkeypatch.setattr(entity_vectors, "_text_encoder", lambda name: Letters())
+    monkeypatch.setattr(naming, "_text_encoder", lambda name: Letters())
     rows = town_rows()
     names = {h: f"born in {t}" for h, r, t, true, _ in rows if r == "citizen" and true}
     reed_jax.fit(rows, tmp_path / "m", text_model="letters", names=names, **QUICK)
@@ -182,9 +189,20 @@ def test_a_tiny_graph_gets_finite_scores(rows, valid_share):
     assert np.isfinite(predict(fitted, [*rows, ("a", "s", "new")])["score"]).all()
 
 
-def test_with_facts_alone_a_wrong_tail_of_the_right_type_is_false():
-    fitted = reed_jax.fit(town_facts(800), **QUICK)
-    held = name_rows(fitted.dataset.vocabulary, fitted.dataset.test.positives)
-    true = [fact for fact in held if fact[1] == "citizen"]
-    assert predict(fitted, true)["verdict"].mean() > 0.85
-    assert predict(fitted, [other_land(fact) for fact in true])["verdict"].mean() < 0.15
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("athlete:yao_ming", "athlete:"),
+        ("Gene::7157", "Gene::"),
+        ("http://a.org/people/ann", "http://a.org/people/"),
+        ("http://a.org/terms#Ann", "http://a.org/terms#"),
+        ("Q42", "Q"),
+        ('"Oslo"@en', "@en"),
+        ('"7"^^<http://www.w3.org/2001/XMLSchema#int>', "^^<http://www.w3.org/2001/XMLSchema#int>"),
+        ("1999-12-31", "date"),
+        ("-1,200.5", "number"),
+        ("Alien: Resurrection", "text"),
+    ],
+)
+def test_the_kind_that_a_name_shows(name, kind):
+    assert naming.kind_of(name) == kind

@@ -2,12 +2,12 @@
 
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import reed_jax
 from reed_jax import InputError
-from reed_jax.data.triple_sets import name_rows
 from reed_jax.io.entity_tables import read_names
 from tests.judging.town import QUICK, other_land, town_facts, town_rows
 from tests.verbs.world import triples_of, write_csv
@@ -32,13 +32,19 @@ def test_reasons_cite_real_facts_and_true_counts(town):
     assert "its reverse is not in the graph" in table["against"][2]
     assert "(p0, spouse, p1)" in table["against"][2]
     assert re.search(r"has \(Y, spouse, X\), it has \(X, spouse, Y\).*p1, spouse", table["for"][3])
-    assert table["reasons"][4] == []
+    assert not any(reason["facts"] for reason in table["reasons"][4])
 
 
-def test_a_generated_negative_is_called_one(town):
-    dataset = town.dataset
-    drawn = name_rows(dataset.vocabulary, dataset.full.triples[town.generated][:1])
-    assert "drawn at random as a false" in str(reed_jax.explain(town, list(drawn))["reasons"][0])
+def test_what_decided_the_verdict_comes_first(town):
+    asked = [row[:3] for row in town_rows()[-40:]] + [("x", "in", "y"), ("p1", "likes", "p2")]
+    table = reed_jax.explain(town, asked)
+    for score, reasons in zip(table["score"], table["reasons"], strict=True):
+        stated = (re.search(r"(?:score by|starts at) (\S+)\.$", x["text"]) for x in reasons)
+        terms = [float(match[1]) for match in stated if match]
+        assert sum(terms) == pytest.approx(score, abs=0.4)
+        assert reasons[0]["text"].endswith(f" {max(terms) if score > 0 else min(terms):+.1f}.")
+        assert reasons[0]["side"] == ("for" if score > 0 else "against")
+    assert "No labelled triple has the relation likes" in str(table["reasons"].iloc[-1])
 
 
 def test_the_command_shows_names(town, town_folder, reed, tmp_path):
@@ -100,3 +106,24 @@ def test_planted_errors_come_first(reed, tmp_path):
 def test_too_few_facts_are_refused():
     with pytest.raises(InputError, match="too few"):
         reed_jax.suspects(town_facts(4))
+
+
+def test_a_sparse_sample_is_doubted_by_its_counts_names_and_columns():
+    """No head has two facts, so the graph's rules have nothing to go on."""
+    rng = np.random.default_rng(0)
+    rows = [(f"who:p{p}", "plays", f"sport:s{p % 3}") for p in range(400)]
+    wrong = {
+        ("who:a", "plays", "city:oslo"): "the kinds who: and city:",
+        ("who:b", "plays", "sport:rare"): "Few other facts",
+        ("who:c", "plays", "who:c"): "to itself",
+        ("sport:s0", "plays", "who:p0"): "",
+    }
+    table = pd.DataFrame([*rows, *wrong], columns=["head", "relation", "tail"])
+    table["confidence"] = [*rng.uniform(0.5, 1, 398), 0.1, 0.2, *[0.75] * 4]
+    first = reed_jax.suspects(table, dim=2, epochs=1)[:5]
+    reasons = dict(zip(triples_of(first), first["reasons"], strict=True))
+    assert all(words in reasons[triple] for triple, words in wrong.items())
+    found = reed_jax.suspects(table, use="confidence", dim=2, epochs=1)[:8]
+    reasons = dict(zip(triples_of(found), found["reasons"], strict=True))
+    assert reasons[rows[-2]].startswith("Against: Its confidence is 0.1.")
+    assert rows[-1] in reasons

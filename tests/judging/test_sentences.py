@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from reed_jax import Vocabulary
-from reed_jax.curate.evidence.gathering import Facts
+from reed_jax.curate.evidence.gathering import FoldedGraph
 from reed_jax.curate.evidence.reasons import Reasoner
 
 N = 48
@@ -122,7 +122,7 @@ def test_each_sentence_is_true_of_the_whole_graph():
     facts = graph()
     candidates = np.random.default_rng(1).integers([N, 5, N], size=(40, 3)).tolist()
     asked = [*sorted(facts), *map(tuple, candidates), (0, 1, 47), (4, 2, 4)]
-    reasoner, used = Reasoner(Facts(np.array(sorted(facts)), N, 5).whole, NAMES), set()
+    reasoner, used = Reasoner(FoldedGraph(np.array(sorted(facts)), N, 5).whole, NAMES), set()
     for triple, reasons in zip(asked, reasoner.reasons(np.array(asked)), strict=True):
         for reason in reasons:
             assert set(reason.facts) <= facts - {triple}

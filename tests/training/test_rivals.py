@@ -90,15 +90,39 @@ def test_options_that_would_do_nothing_are_refused():
             Config(**options)
 
 
+def practical(entities=300, triples=9000, **options):
+    sizes = {"num_entities": entities, "num_training": triples}
+    return practical_config_for(options, **sizes, validates=True, has_features=False)
+
+
+@pytest.mark.parametrize("sizes", [(100, 900), (300, 900), (300, 9000), (200_000, 10**6)])
 @pytest.mark.parametrize(
-    "change",
-    [{"loss": "cross-entropy"}, {"negatives": 8}, {"decoder": "complex", "negatives": 2}],
+    "options",
+    [{}, {"decoder": "transe"}, {"optimizer": "adam"}, {"encoder": "r-gcn", "norm": 4}],
+    ids=str,
 )
-def test_a_change_that_rules_out_rivals_brings_fresh_negatives(change):
-    sizes = {"num_entities": 300, "num_training": 9000, "validates": True, "has_features": False}
-    usual, asked = (practical_config_for(options, **sizes) for options in ({}, change))
-    pace = {name: getattr(asked, name) for name in ("epochs", "check_every", "patience")}
-    assert usual.replace(**change).replace(**pace) == asked
-    assert usual.replace(dim=4).rivals == usual.rivals > 0
-    with pytest.raises(InputError, match="--rivals is for"):
-        usual.replace(loss="cross-entropy", rivals=4)
+def test_giving_an_option_its_own_value_changes_nothing(sizes, options):
+    config = practical(*sizes, **options)
+    own = config.as_dict()
+    assert practical(*sizes, **own) == config
+    if not config.layers:  # such a model has no encoder and no norm, so naming one asks for it
+        del own["encoder"], own["norm"]
+    for name, value in own.items():
+        assert practical(*sizes, **options | {name: value}) == config, name
+
+
+@pytest.mark.parametrize("triples", [900, 9000])
+@pytest.mark.parametrize(
+    "change", [{"learning_rate": 0.2}, {"cubic_penalty": 1}, {"decoder": "distmult"}], ids=str
+)
+def test_one_option_changes_one_option(triples, change):
+    usual = practical(triples=triples)
+    assert practical(triples=triples, **change).as_dict() == usual.as_dict() | change
+    assert usual.replace(**change).as_dict() == usual.as_dict() | change
+    assert usual.replace(**change).replace(decoder="complex").optimizer == "adagrad"
+
+
+def test_fresh_negatives_rule_out_rivals():
+    assert (practical(negatives=8).rivals, practical(negatives=8).optimizer) == (0, "adam")
+    with pytest.raises(InputError, match="--rivals 0"):
+        practical().replace(negatives=8)

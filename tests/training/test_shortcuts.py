@@ -144,7 +144,7 @@ def test_fit_updates_touched_rows_on_large_graphs_where_it_can():
     assert reed_jax.practical_config(data).updates == "all"
     assert reed_jax.practical_config(large).updates == "touched"
     assert reed_jax.practical_config(large, encoder="r-gcn", neighbours=2).updates == "touched"
-    for options in ({"encoder": "r-gcn"}, {"norm": 9}, {"loss": "one-vs-all"}, {"updates": "all"}):
+    for options in ({"encoder": "r-gcn"}, {"norm": 9}, {"layers": 1}, {"updates": "all"}):
         assert reed_jax.practical_config(large, **options).updates == "all"
 
 

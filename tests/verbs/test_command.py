@@ -133,7 +133,7 @@ def test_running_out_of_memory_is_a_message_and_a_bug_is_not(capsys):
     ("named", "kinds"),
     [
         (keywords.FitKeywords, [Config, FitJudgeOptions, ReadOptions, SplitOptions]),
-        (keywords.SuspectsKeywords, [verbs.SuspectsOptions, Config, ReadOptions]),
+        (keywords.SuspectsKeywords, [JudgeOptions, Config, ReadOptions]),
         (keywords.EvaluateKeywords, [verbs.EvaluateOptions, ReadOptions]),
         (keywords.CompleteKeywords, [verbs.CompleteOptions, ReadOptions]),
         (keywords.SampleKeywords, [audit.SampleOptions, ReadOptions]),

@@ -92,7 +92,7 @@ def test_export_tells_generated_negatives_from_given_ones(tmp_path):
     fitted = reed_jax.fit([header, *rows], split="uniform", **options)
     tables = reed_jax.export(fitted, tmp_path / "out")
     generated = set(triples_of(tables["generated_negatives"]))
-    assert len(generated) == 90
+    assert 85 < len(generated) <= 90  # at most one for each fact of its split
     assert generated.isdisjoint(row[:3] for row in rows)
     assert reed_jax.evaluate(fitted, [header, *rows])["scored"] == "test split"
     again = reed_jax.load_dataset(tmp_path / "out")

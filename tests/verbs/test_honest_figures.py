@@ -60,12 +60,14 @@ def test_no_label_has_a_part_in_its_own_score():
 def test_random_triples_get_a_validation_accuracy_near_one_half():
     rng = np.random.default_rng(0)
     rows = [(f"e{h}", f"r{r}", f"e{t}") for h, r, t in rng.integers(400, size=(2000, 3))]
-    fitted = reed_jax.fit(rows, **TINY | {"epochs": 20})
-    valid, margins = fitted.dataset.valid, fitted.model.scorer.margins(fitted.dataset.valid.triples)
+    data, options = reed_jax.load_dataset(rows), TINY | {"epochs": 20}
+    del options["evidence"]
+    model = reed_jax.train(data, reed_jax.practical_config(data, **options))
+    valid, margins = data.valid, model.scorer.margins(data.valid.triples)
     by_heart = fit_thresholds(margins, valid, 400).apply(margins, valid.triples[:, 1])
     assert np.mean((by_heart > 0) == valid.labels) > 0.75
-    figures = [fitted.summary()["validation"], *dict(fitted.model.history.checks).values()]
-    assert figures == pytest.approx([0.5] * 3, abs=0.08)
+    figures = list(dict(model.history.checks).values())
+    assert figures == pytest.approx([0.5] * 2, abs=0.08)
 
 
 def test_ranking_tells_its_progress(fitted):

@@ -118,14 +118,15 @@ def test_predictions_keep_order_and_mark_unknown_names(fitted, score):
 def test_completions_are_the_best_scores(fitted, score):
     queries = [("?", "rival", "NA"), ("nobody", "rival", "?"), ("=1+1", "peer of", "?")]
     table = complete(fitted, queries, top=3)
-    heads = sorted(((e, "rival", "NA") for e in ENTITIES), key=lambda t: -score(*t))[:3]
-    tails = sorted((("=1+1", "peer of", e) for e in ENTITIES), key=lambda t: -score(*t))[:3]
+    best_first = sorted(TRIPLES, key=lambda triple: -score(*triple))  # they hold no loop
+    heads = [triple for triple in best_first if triple[1:] == ("rival", "NA")][:3]
+    tails = [triple for triple in best_first if triple[:2] == ("=1+1", "peer of")][:3]
     assert triples_of(table) == [*heads, queries[1], *tails]
     assert table["rank"].tolist() == [1, 2, 3, pd.NA, 1, 2, 3]
     assert table["note"][3] == "unknown head"
     np.testing.assert_allclose(table["score"][:3], [score(*t) for t in heads], atol=1e-5)
     new = complete(fitted, head="NA", relation="rival", new_only=True)
-    assert triples_of(new) == [("NA", "rival", "NA")]
+    assert new.empty
 
 
 @pytest.mark.parametrize(

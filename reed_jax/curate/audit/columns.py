@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from reed_jax.curate.judging.columns import used_columns
-from reed_jax.curate.judging.notes import name_notes
+from reed_jax.curate.judging.names import name_notes
+from reed_jax.curate.judging.user_columns import used_columns
 from reed_jax.data.triple_sets import name_rows
 from reed_jax.errors import InputError
 from reed_jax.io.triple_table import TripleTable

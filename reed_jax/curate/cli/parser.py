@@ -15,7 +15,6 @@ from reed_jax.options.verbs import (
     CompleteOptions,
     EvaluateOptions,
     ExportOptions,
-    SuspectsOptions,
 )
 from reed_jax.version import __version__
 
@@ -104,7 +103,7 @@ def _add_reasoning_verbs(verbs: Any) -> None:
     suspects.add_argument("graph", metavar="GRAPH", help=_DATA)
     _add_out(suspects, "FILE", f"The table to write: {tables}.")
     suspects.add_argument("--names", metavar="FILE", help=_NAMES)
-    add_flags(suspects, SuspectsOptions())
+    add_flags(suspects, JudgeOptions())
     _add_model_flags(suspects)
 
 

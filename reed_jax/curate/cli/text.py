@@ -22,7 +22,6 @@ _METRICS = {
     "majority_accuracy": "majority",
     "relation_only_accuracy": "relation-only",
 }
-_SOURCES = {"relation": "relation", "reed": "ReED", "evidence": "evidence", "columns": "columns"}
 
 
 @contextlib.contextmanager
@@ -64,7 +63,7 @@ def table(rows: Sequence[Sequence[Any]]) -> str:
 def _part_name(part: str) -> str:
     if part == "judge":
         return "the judge"
-    names = [_SOURCES[source] for source in part.split("+")]
+    names = part.replace("reed", "ReED").split("+")
     return " + ".join(names) if names[1:] else f"{names[0]} alone"
 
 
@@ -102,6 +101,11 @@ def fitting(report: Report) -> str:
         lines.append(f"{count:,} test facts have their reverse in training; see `reed evaluate`.")
     if report["judge"]:
         lines.append(_judging(report["judge"]))
+    if report["validation_generated"]:
+        lines.append(
+            "The false triples behind these figures are made up: facts with one end swapped. They "
+            "do not say how the model does on real mistakes."
+        )
     return "\n".join([*lines, f"The model is in {report['out']}."])
 
 
@@ -153,12 +157,9 @@ def explanations(rows: Sequence[Report]) -> str:
         lines = [f"{_triple(row)}: {verdict}{note}"]
         if isinstance(row["known"], bool):
             lines.append(f"  The model's data labels it {str(row['known']).lower()}.")
-        for side in ("for", "against"):
-            reasons = [reason["text"] for reason in row["reasons"] if reason["side"] == side]
-            lines += [f"  {side.capitalize()}: {_cell(reason)}" for reason in reasons]
+        lines += [f"  {x['side'].capitalize()}: {_cell(x['text'])}" for x in row["reasons"]]
         blocks.append("\n".join(lines))
-    closing = "The graph here is the training facts, without the validation and test triples."
-    return "\n\n".join([*blocks, closing])
+    return "\n\n".join(blocks)
 
 
 def suspicions(report: Report, first: Sequence[Report]) -> str:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reed_jax.curate.evidence.gathering import Witness
+from reed_jax.curate.evidence.gathering import MinedGraph
 from reed_jax.curate.evidence.paths import MOST_EDGES, Matches
 from reed_jax.curate.evidence.traits import Rules
 from reed_jax.records import Vocabulary, among
@@ -26,7 +26,7 @@ _CHUNK = 2**13  # triples
 
 class Reason(NamedTuple):
     supports: bool
-    strength: float  # from 0 to 1; it only orders the reasons
+    strength: float  # it only orders the reasons; a rule's is from 0 to 1
     text: str
     facts: tuple[Fact, ...] = ()
 
@@ -52,7 +52,7 @@ class _Claims(NamedTuple):
 class Reasoner:
     """`shown` has the names to print. Without `cites_holders`, a rule comes with no examples."""
 
-    witness: Witness
+    mined: MinedGraph
     shown: Vocabulary
     cites_holders: bool = True
 
@@ -68,7 +68,7 @@ class Reasoner:
     def _paths(
         self, triples: np.ndarray, held: np.ndarray, matches: Matches
     ) -> Iterator[tuple[int, Reason]]:
-        graph, rows = self.witness.graph, matches.rows
+        graph, rows = self.mined.graph, matches.rows
         kinds = np.column_stack([rows, graph.steps[matches.edges]])
         _, groups, sizes = np.unique(kinds, axis=0, return_inverse=True, return_counts=True)
         own = sizes[groups.ravel()]  # the cases that the triple itself makes
@@ -95,7 +95,7 @@ class Reasoner:
             yield row, Reason(True, confidence[i], text, tuple(map(graph.fact_of, edges)))
 
     def _holders_of_both(self, trait: int, entity: int, step: int, target: int) -> Iterator[Fact]:
-        traits = self.witness.traits
+        traits = self.mined.traits
         claimed = traits.id_of(np.array([step]), np.array([target]))[0]
         both = np.intersect1d(traits.holders_of(claimed), traits.holders_of(trait))
         for other in both[(both != entity) & (both != target)][:1].tolist():
@@ -104,7 +104,7 @@ class Reasoner:
 
     def _rules(self, claims: _Claims) -> tuple[Rules, np.ndarray]:
         """The rules, counted over the other entities; and the plain share behind each `base`."""
-        graph, traits = self.witness.graph, self.witness.traits
+        graph, traits = self.mined.graph, self.mined.traits
         _, entities, steps, targets, held = claims
         rules, claimed = traits.rules(entities, steps, targets), traits.id_of(steps, targets)
         mirrored = np.where(entities == targets, traits.id_of(graph.inverse(steps), targets), -1)
@@ -116,7 +116,7 @@ class Reasoner:
         return rules._replace(support=support, base=base), holders / np.maximum(users, 1)
 
     def _traits(self, claims: _Claims) -> Iterator[tuple[int, Reason]]:
-        traits, names = self.witness.traits, self.shown.entities
+        traits, names = self.mined.traits, self.shown.entities
         rules, shares = self._rules(claims)
         confidence, lift = rules.confidence, np.exp(rules.log_lift)
         lost = rules.comparable * rules.base - rules.support
@@ -142,11 +142,11 @@ class Reasoner:
     def _degrees(self, claims: _Claims) -> np.ndarray:
         """Each entity's edges, less those of the triple itself."""
         own = claims.held * (1 + (claims.entities == claims.targets))
-        return self.witness.graph.degrees[claims.entities] - own
+        return self.mined.graph.degrees[claims.entities] - own
 
     def _uses(self, claims: _Claims) -> Iterator[tuple[int, Reason]]:
         """What the relation's counts say of one end."""
-        graph, degrees = self.witness.graph, self._degrees(claims)
+        graph, degrees = self.mined.graph, self._degrees(claims)
         end, entities, steps, targets, held = claims
         uses, edges = graph.uses.at(entities, steps) - held, graph.step_edges[steps] - held
         users = graph.step_users[steps] - held * (uses == 0)
@@ -173,7 +173,7 @@ class Reasoner:
                     f"{name} is already the {end} of {relation}, and {singles[row]:,} of its "
                     f"{users[row]:,} {end}s have just one such fact."
                 )
-                rivals = self.witness.traits.targets_of(entity, step)
+                rivals = self.mined.traits.targets_of(entity, step)
                 rivals = rivals[rivals != targets[row]][:_EXAMPLES]
                 facts = tuple(self._fact(entity, step, rival) for rival in rivals.tolist())
                 yield row, Reason(False, singles[row] / users[row], text, facts)
@@ -188,13 +188,13 @@ class Reasoner:
     @functools.cached_property
     def _norms(self) -> tuple[np.ndarray, np.ndarray]:
         """For each relation, the facts that have their reverse, and those that have a path."""
-        graph, paths = self.witness.graph, self.witness.paths
+        graph, paths = self.mined.graph, self.mined.paths
         return paths.reversed_facts(np.arange(graph.num_relations)), paths.connected_facts
 
     def _absences(
         self, forwards: _Claims, backwards: _Claims, two: Matches
     ) -> Iterator[tuple[int, Reason]]:
-        graph, (_, heads, relations, tails, held) = self.witness.graph, forwards
+        graph, (_, heads, relations, tails, held) = self.mined.graph, forwards
         pairs, edges = graph.edges_between(tails, heads, graph.num_steps)
         # Between two hubs only some paths are followed, so none found does not mean none.
         hubs = np.flatnonzero(np.minimum(graph.degrees[heads], graph.degrees[tails]) > MOST_EDGES)
@@ -214,7 +214,7 @@ class Reasoner:
 
     def _of_chunk(self, triples: np.ndarray, held: np.ndarray) -> list[list[Reason]]:
         heads, relations, tails = triples.T
-        inverses, paths = self.witness.graph.inverse(relations), self.witness.paths
+        inverses, paths = self.mined.graph.inverse(relations), self.mined.paths
         one, two = paths.one_edge(triples), paths.two_edges(triples)
         forwards = _Claims("head", heads, relations, tails, held)
         backwards = _Claims("tail", tails, inverses, heads, held)
@@ -234,8 +234,8 @@ class Reasoner:
 
     def reasons(self, triples: np.ndarray) -> Iterator[list[Reason]]:
         """Each triple's reasons, the strongest first."""
-        triples = self.witness.graph.ids(triples)
-        held = among(triples, self.witness.graph.facts).astype(int)
+        triples = self.mined.graph.ids(triples)
+        held = among(triples, self.mined.graph.facts).astype(int)
         for start in range(0, len(triples), _CHUNK):
             rows = slice(start, start + _CHUNK)
             yield from self._of_chunk(triples[rows], held[rows])

@@ -1,1 +1,1 @@
-"""ReED as the learner of a certificate."""
+"""The judge: what is known about a triple, weighed by labels into its log odds of being true."""

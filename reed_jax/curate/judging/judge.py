@@ -1,76 +1,213 @@
-"""The judge: ReED's score, the graph's evidence and a curator's columns, weighed by labels."""
+"""The judge: its parts, which of them weighs a triple, and how it is stored."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from reed_jax.curate.evidence.vectors import Vectors
-from reed_jax.curate.judging.combining import Part
-from reed_jax.curate.judging.entity_vectors import EntityVectors
-from reed_jax.curate.judging.observer import Observer
-from reed_jax.curate.judging.sources import Known, Scales
+from reed_jax.curate.evidence.gathering import FoldedGraph
+from reed_jax.curate.judging.combining import Part, combine
+from reed_jax.curate.judging.encoding import Encoding
+from reed_jax.curate.judging.examples import GraphTrees
+from reed_jax.curate.judging.features import SLIP_SCORE, Candidates, Features, Featurizer
+from reed_jax.curate.judging.names import EntityVectors
+from reed_jax.curate.judging.trees import Trees
+from reed_jax.curate.judging.user_columns import Column
+from reed_jax.evaluation.classification import classification_metrics
+from reed_jax.models.model import Model
 from reed_jax.options.judge import FitJudgeOptions
+from reed_jax.records import Labelled, among
 
-_CHUNK = 2**16  # triples
-
-
-class Cases(NamedTuple):
-    """Triples to judge, with whatever else is known of them."""
-
-    triples: np.ndarray  # [n, 3], with -1 for a new entity
-    columns: pd.DataFrame | None = None
-    vectors: Vectors | None = None  # by default, those of the known entities
-
-    def take(self, rows: np.ndarray) -> "Cases":
-        columns = None if self.columns is None else self.columns.iloc[rows]
-        return Cases(self.triples[rows], columns, self.vectors and self.vectors.take(rows))
+_SLIP_RATE = 0.25  # slips that are expected among the candidates, for each true one
+_PLAIN_ODDS = 2.0  # of being a slip, up to which a triple is given the benefit of the doubt
+_LEAST_TO_OVERRULE = 3  # more true triples than false ones, among those that look like slips
 
 
-def observe(observer: Observer, vectors: EntityVectors | None, cases: Cases) -> Known:
-    ends = vectors and (cases.vectors or vectors.of_ids(cases.triples))
-    return Known(observer.numbers(cases.triples, ends), cases.columns)
+class Weigher(NamedTuple):
+    """All that a judge learns from labels."""
+
+    encoding: Encoding
+    parts: dict[str, Part]  # the best first
+    slip_rate: float
+    # How many labels it learned from, and each part's metrics on them, by cross-validation.
+    validation: dict[str, Any]
+
+    @staticmethod
+    def fit(
+        encoding: Encoding,
+        features: Features,
+        labels: np.ndarray,
+        seed: int,
+        *,
+        originals: np.ndarray | None = None,
+    ) -> "Weigher":
+        """`originals` is as in `combine`."""
+        parts, held_out, counted = combine(encoding.sources(features), labels, seed, originals)
+        metrics = {name: classification_metrics(x, labels[counted]) for name, x in held_out.items()}
+        validation = {"labels": int(counted.sum()), "parts": metrics}
+        return Weigher(encoding, parts, _slip_rate(features, labels), validation)
+
+    def best(self, without: tuple[str, ...] = ()) -> str:
+        """The best part that reads none of these sources."""
+        return next(name for name, part in self.parts.items() if not {*part.reads} & {*without})
+
+    def _slip_effect(self, features: Features, part: Part, log_odds: np.ndarray) -> np.ndarray:
+        """A false triple is of the kinds that the labels show, or a slip. So their odds add up."""
+        if not self.slip_rate or "evidence" not in part.reads:
+            return np.zeros(len(log_odds))
+        odds = _slip_odds(features, self.slip_rate)
+        return -np.log1p(odds * np.exp(np.minimum(log_odds, 500)))
+
+    def log_odds(self, features: Features, name: str) -> np.ndarray:
+        """By the part of that name."""
+        part = self.parts[name]
+        found = np.concatenate([part.log_odds(self.encoding.sources(x)) for x in features.chunks()])
+        return found + self._slip_effect(features, part, found)
+
+    def effects(self, features: Features, name: str) -> pd.DataFrame:
+        """`log_odds` as a sum: a column for each source that the part reads, and one for slips."""
+        part = self.parts[name]
+        found = pd.concat([part.effects(self.encoding.sources(x)) for x in features.chunks()])
+        return found.assign(slip=self._slip_effect(features, part, found.to_numpy().sum(axis=1)))
 
 
-def in_chunks(known: Known, score: Callable[[Known, np.ndarray], np.ndarray]) -> np.ndarray:
-    """`score` is given some rows at a time, and their numbers."""
-    size = len(known.numbers)
-    chunks = np.array_split(np.arange(size), -(-size // _CHUNK))
-    return np.concatenate([score(known.take(rows), rows) for rows in chunks])
+def _slip_odds(features: Features, rate: float) -> np.ndarray:
+    odds = np.exp(-features.numbers[SLIP_SCORE].to_numpy(float))
+    return rate * np.maximum(odds - _PLAIN_ODDS, 0)
+
+
+def _slip_rate(features: Features, labels: np.ndarray) -> float:
+    """Zero if the labels overrule the graph, as when it holds a mutual relation one way only."""
+    if SLIP_SCORE not in features.numbers:
+        return 0.0
+    doubted = labels[_slip_odds(features, _SLIP_RATE) > 1]
+    return 0.0 if doubted.sum() - (~doubted).sum() >= _LEAST_TO_OVERRULE else _SLIP_RATE
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Judge:
     options: FitJudgeOptions
-    observer: Observer
-    vectors: EntityVectors | None
-    scales: Scales
-    parts: dict[str, Part]
-    chosen: str
-    chosen_without_columns: str
-    # How many labels it learned from, and each part's metrics on them, by cross-validation.
-    validation: dict[str, Any]
+    featurizer: Featurizer
+    weigher: Weigher
+    trained: np.ndarray  # the triples that ReED knows by heart, and so has no say on
+    offsets: np.ndarray  # added to the log odds, for each relation and last for a new one
+    # [relations, 2]: the false and the true labels that it learned from, unless any were generated.
+    label_counts: np.ndarray | None = None
     stamp: str = ""  # a hash of the columns and names that it was given
 
     @property
     def column_names(self) -> list[str]:
-        return [column.name for column in self.scales.columns]
+        return [column.name for column in self.weigher.encoding.columns]
 
     def summary(self) -> dict[str, Any]:
         """Its options, the part that was chosen, and how each part did, ready for JSON."""
-        return self.options.as_dict() | {"chosen": self.chosen} | self.validation
+        return self.options.as_dict() | {"chosen": self.weigher.best()} | self.weigher.validation
 
-    def observe(self, cases: Cases) -> Known:
-        """The costly half of judging, for at least one triple."""
-        return observe(self.observer, self.vectors, cases)
+    def _shared_out(self, candidates: Candidates) -> Iterator[tuple[np.ndarray, str]]:
+        """Some rows at a time, with the best part whose sources can speak of them."""
+        triples, columns, vectors, _ = candidates
+        is_new = (triples[:, ::2] < 0).all(axis=1) & (columns is None)
+        if vectors is not None:
+            is_new &= ~np.isin(vectors.ends, np.flatnonzero(vectors.table.any(axis=1))).any(axis=1)
+        is_new |= triples[:, 1] < 0
+        is_trained, lacking = among(triples, self.trained), ("columns",) * (columns is None)
+        for rows, without in (
+            (~is_new & ~is_trained, ()),
+            (is_trained, ("reed",)),
+            (is_new, ("reed", "evidence")),
+        ):
+            if rows.any():
+                yield np.flatnonzero(rows), self.weigher.best((*lacking, *without))
 
-    def weigh(self, known: Known, part: str | None = None) -> np.ndarray:
-        """The log odds by one of `parts`: by default, the one that validation chose."""
-        chosen = self.chosen_without_columns if known.columns is None else self.chosen
-        weigher = self.parts[part or chosen]
-        return in_chunks(known, lambda some, _: weigher.log_odds(self.scales.sources(some)))
+    def log_odds(self, candidates: Candidates, features: Features | None = None) -> np.ndarray:
+        """`features` are the candidates', if they are at hand."""
+        found = self.offsets[candidates.triples[:, 1]]
+        if len(found):
+            features = features or self.featurizer.features(candidates)
+            for rows, part in self._shared_out(candidates):
+                found[rows] += self.weigher.log_odds(features.take(rows), part)
+        return found
 
-    def log_odds(self, cases: Cases) -> np.ndarray:
-        return self.weigh(self.observe(cases)) if len(cases.triples) else np.zeros(0)
+    def effects(self, candidates: Candidates, features: Features) -> pd.DataFrame:
+        """`log_odds` as a sum over the sources. One that had no say on a row is NaN there."""
+        groups = self._shared_out(candidates)
+        found = [self.weigher.effects(features.take(x), part).set_axis(x) for x, part in groups]
+        effects = pd.concat(found).sort_index()
+        effects["relation"] += self.offsets[candidates.triples[:, 1]]
+        return effects
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """As JSON and arrays. Its trees are LightGBM's text, so nothing is pickled."""
+        encoding, parts, slip_rate, validation = self.weigher
+        trees, vectors = self.featurizer.trees, self.featurizer.vectors
+        entries = {
+            "options": self.options.as_dict(),
+            "validation": validation,
+            "stamp": self.stamp,
+            "columns": [column._asdict() for column in encoding.columns],
+            "quantiles": encoding.quantiles,
+            "categories": encoding.categories,
+            "graph_trees": trees and trees.swaps.text,
+            "slip_trees": trees and trees.slips.text,
+            "slip_rate": slip_rate,
+            "order": list(parts),
+            "parts": {
+                name: {
+                    "reads": part.reads,
+                    "trees": part.trees.text,
+                    "tree_share": part.tree_share,
+                    "typical": part.typical,
+                }
+                for name, part in parts.items()
+            },
+        }
+        arrays = {f"weights/{name}": part.weights for name, part in parts.items()}
+        arrays |= {"graph": self.featurizer.graph.triples, "trained": self.trained}
+        arrays |= {f"held_out/{name}": x for name, x in self.featurizer.held_out._asdict().items()}
+        if vectors is not None:
+            arrays |= {f"vectors/{name}": x for name, x in vectors._asdict().items()}
+        return entries, arrays | {"offsets": self.offsets, "label_counts": self.label_counts}
+
+
+def _from_format_2(entries: Mapping[str, Any], num_relations: int) -> tuple[dict, dict]:
+    """The entries and arrays that format 3 added, with values that leave every score as it was."""
+    parts = {name: part | {"typical": {}} for name, part in entries["parts"].items()}
+    rest = sorted(parts, key=lambda name: -len(parts[name]["reads"]))
+    order = [entries["chosen"], entries["chosen_without_columns"], *rest]
+    added = {"categories": {}, "slip_trees": "", "slip_rate": 0.0, "order": order, "parts": parts}
+    none = Labelled.empty()
+    arrays = {"trained": none.triples, "offsets": np.zeros(num_relations + 1)}
+    return added, arrays | {"held_out/triples": none.triples, "held_out/labels": none.labels}
+
+
+def restored_judge(entries: dict[str, Any], arrays: dict[str, np.ndarray], model: Model) -> Judge:
+    """The judge that gave these as `stored`, in any format."""
+    num_entities, num_relations = map(len, model.vocabulary)
+    if "order" not in entries:
+        added_entries, added_arrays = _from_format_2(entries, num_relations)
+        entries, arrays = entries | added_entries, arrays | added_arrays
+    trees = vectors = None
+    if entries["graph_trees"] is not None:
+        trees = GraphTrees(Trees(entries["graph_trees"]), Trees(entries["slip_trees"]))
+    if "vectors/table" in arrays:
+        vectors = EntityVectors(*(arrays[f"vectors/{name}"] for name in EntityVectors._fields))
+    graph = FoldedGraph(arrays["graph"], num_entities, num_relations)
+    held_out = Labelled(arrays["held_out/triples"], arrays["held_out/labels"])
+    columns = [Column(**column) for column in entries["columns"]]
+    encoding = Encoding(num_relations, columns, entries["quantiles"], entries["categories"])
+    parts = {}
+    for name in entries["order"]:
+        part, weights = entries["parts"][name], arrays[f"weights/{name}"]
+        own_trees = Trees(part["trees"]), part["tree_share"]
+        parts[name] = Part(tuple(part["reads"]), weights, part["typical"], *own_trees)
+    return Judge(
+        FitJudgeOptions(**entries["options"]),
+        Featurizer(model.vocabulary, graph, model, trees, vectors, held_out),
+        Weigher(encoding, parts, entries["slip_rate"], entries["validation"]),
+        arrays["trained"],
+        arrays["offsets"],
+        arrays.get("label_counts"),
+        entries["stamp"],
+    )

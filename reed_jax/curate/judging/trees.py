@@ -1,10 +1,12 @@
-"""Boosted trees, by LightGBM. They are kept as its text format, which runs no code."""
+"""Boosted trees, by LightGBM. They are kept as its text format, which runs no code.
+
+LightGBM is imported where it is used, so that a model without trees never loads it.
+"""
 
 import dataclasses
 import functools
 from typing import Any
 
-import lightgbm
 import numpy as np
 
 _COMMON = {
@@ -22,6 +24,7 @@ _COMMON = {
     "feature_pre_filter": False,
 }
 _MOST_ROUNDS, _PATIENCE = 600, 30
+_HELD_SHARE = 0.12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,13 +34,21 @@ class Trees:
     text: str = ""
 
     @functools.cached_property
-    def _booster(self) -> lightgbm.Booster:
+    def _booster(self) -> Any:
+        import lightgbm
+
         return lightgbm.Booster(model_str=self.text)
 
     def log_odds(self, matrix: np.ndarray) -> np.ndarray:
         if not self.text:
             return np.zeros(len(matrix))
         return np.asarray(self._booster.predict(matrix, raw_score=True, num_threads=1))
+
+    def effects(self, matrix: np.ndarray) -> np.ndarray:
+        """`log_odds` as a sum: the Shapley value of each column, and last what is common to all."""
+        if not self.text:
+            return np.zeros((len(matrix), matrix.shape[1] + 1))
+        return np.asarray(self._booster.predict(matrix, pred_contrib=True, num_threads=1))
 
 
 def _for_labels(rows: int, seed: int) -> dict[str, Any]:
@@ -47,11 +58,15 @@ def _for_labels(rows: int, seed: int) -> dict[str, Any]:
     return _COMMON | sized | {"extra_trees": True, "lambda_l2": 3.0, "seed": seed}
 
 
-def _data(matrix: np.ndarray, labels: np.ndarray) -> lightgbm.Dataset:
+def _data(matrix: np.ndarray, labels: np.ndarray) -> Any:
+    import lightgbm
+
     return lightgbm.Dataset(matrix, labels.astype(float), categorical_feature=[0])
 
 
 def fit_trees(matrix: np.ndarray, labels: np.ndarray, rounds: int, seed: int) -> Trees:
+    import lightgbm
+
     booster = lightgbm.train(_for_labels(len(labels), seed), _data(matrix, labels), rounds)
     return Trees(booster.model_to_string())
 
@@ -60,6 +75,8 @@ def cross_validate(
     matrix: np.ndarray, labels: np.ndarray, folds: np.ndarray, seed: int
 ) -> tuple[int, np.ndarray]:
     """The best `rounds` for `fit_trees`, and each row's log odds by that many from other folds."""
+    import lightgbm
+
     splits = [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds)]
     result: Any = lightgbm.cv(
         _for_labels(len(labels), seed),
@@ -77,8 +94,11 @@ def cross_validate(
     return rounds, log_odds
 
 
-def fit_while_gaining(matrix: np.ndarray, labels: np.ndarray, held: np.ndarray, seed: int) -> Trees:
-    """For a graph's many examples: adds trees while they help on the rows `held`."""
+def fit_while_gaining(matrix: np.ndarray, labels: np.ndarray, seed: int) -> Trees:
+    """For a graph's many examples: adds trees while they help on some that are held out."""
+    import lightgbm
+
+    held = np.random.default_rng([seed, 6]).random(len(labels)) < _HELD_SHARE
     if any(len(np.unique(labels[rows])) < 2 for rows in (held, ~held)):
         return Trees()
     leaves = 12 if len(labels) < 15_000 else 31

@@ -17,7 +17,7 @@ from reed_jax.curate.audit.files import AuditReader, generated_among
 from reed_jax.curate.audit.result import Audit, audit_outputs
 from reed_jax.curate.audit.true_share import true_share
 from reed_jax.curate.fitted import Fitted
-from reed_jax.curate.judging.judge_learner import JudgedPool, JudgeLearner
+from reed_jax.curate.judging.learning import JudgedPool, JudgeLearner
 from reed_jax.curate.verbs.fit import Progress
 from reed_jax.data.ride_along import with_evidence
 from reed_jax.data.sources import input_files

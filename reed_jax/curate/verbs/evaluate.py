@@ -5,10 +5,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from reed_jax.curate.fitted import Fitted, as_fitted
-from reed_jax.curate.judging.judge import Cases
-from reed_jax.curate.verbs.cases import rows_of
+from reed_jax.curate.judging.features import Candidates
 from reed_jax.curate.verbs.fit import Progress
+from reed_jax.curate.verbs.predict import rows_of
 from reed_jax.data.merging import Repeats
+from reed_jax.data.negatives import with_fair_held_out
 from reed_jax.data.sources import read_source, source_name
 from reed_jax.data.triple_sets import ids_for, labelled_rows
 from reed_jax.errors import InputError
@@ -24,7 +25,7 @@ from reed_jax.io.triple_table import TRUE, UNLABELLED, TripleTable
 from reed_jax.options.data import ReadOptions
 from reed_jax.options.keywords import EvaluateKeywords
 from reed_jax.options.verbs import EvaluateOptions, share_out
-from reed_jax.records import SPLITS, Labelled, among
+from reed_jax.records import SPLITS, Dataset, Labelled, among
 
 _EXAMPLES = 5
 
@@ -49,16 +50,22 @@ def evaluate(
     """
     asked, reading = share_out(options, EvaluateOptions, ReadOptions)
     fitted, how = as_fitted(model), ReadOptions(**reading)
-    dataset, table = fitted.dataset, None if data is None else read_source(data, how)
-    if table is not None and not (dataset.test.size and _is_own_data(fitted, table)):
-        about_new = (entity_features, names)
-        cases, labels, about = _other_data(fitted, table, how, source_name(data), *about_new)
+    dataset, table = fitted.held_out, None
+    if isinstance(data, Dataset):
+        data = with_fair_held_out(data)
+    if data is not None:
+        table = read_source(data, how)
+    if table is not None and not (dataset.test.size and _is_own_data(fitted, table, data)):
+        candidates, labels, about = _other_data(fitted, table, how, data, entity_features, names)
     elif dataset.test.size:
-        cases, labels = Cases(dataset.test.triples, fitted.test_columns), dataset.test.labels
+        candidates, labels = (
+            Candidates(dataset.test.triples, fitted.test_columns),
+            dataset.test.labels,
+        )
         about = _own_test_split(fitted)
     else:
         raise InputError("The model has no test split. Give it labelled triples to score.")
-    scored, (margins, alone) = Labelled(cases.triples, labels), _scores(fitted, cases)
+    scored, (margins, alone) = Labelled(candidates.triples, labels), _scores(fitted, candidates)
     report = about | _metrics(fitted, scored, margins) | _overlap(fitted, scored, margins)
     report |= without_reverses(margins, scored, dataset) | _new_entities(fitted, scored, margins)
     report["calibration"] = calibration(margins, labels)
@@ -67,7 +74,7 @@ def evaluate(
     if EvaluateOptions(**asked).ranking:
         report["ranking"] = ranking_metrics(_ranks(fitted, scored, table, progress))
         if unranked := int((scored.positives < 0).any(axis=1).sum()):
-            report["notes"].append(f"{unranked:,} true triples with a new entity are not ranked.")
+            report["notes"].append(f"{unranked:,} true triples with a new name are not ranked.")
     return report
 
 
@@ -88,17 +95,17 @@ def _ranks(
     return filtered_ranks(fitted.model.scorer, facts, np.concatenate(known), progress)
 
 
-def _scores(fitted: Fitted, cases: Cases) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+def _scores(fitted: Fitted, candidates: Candidates) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The scores, and those by each of the judge's sources alone."""
     judge = fitted.judge
     if judge is None:
-        return fitted.model.margins(cases.triples), {}
-    known = judge.observe(cases)
-    sources = ["reed", "evidence", *([] if cases.columns is None else ["columns"])]
-    alone = {name: judge.weigh(known, name) for name in sources if name in judge.parts}
-    has_ids = (cases.triples >= 0).all(axis=1)
-    alone["reed"][has_ids] = fitted.model.margins(cases.triples[has_ids])  # as without a judge
-    return judge.weigh(known), alone
+        return fitted.model.margins(candidates.triples), {}
+    features, parts = judge.featurizer.features(candidates), judge.weigher.parts
+    sources = ["reed", "evidence", "names", *([] if candidates.columns is None else ["columns"])]
+    alone = {name: judge.weigher.log_odds(features, name) for name in sources if name in parts}
+    has_ids = (candidates.triples >= 0).all(axis=1)
+    alone["reed"][has_ids] = fitted.model.margins(candidates.triples[has_ids])  # as without a judge
+    return judge.log_odds(candidates, features), alone
 
 
 def _new_entities(fitted: Fitted, scored: Labelled, margins: np.ndarray) -> dict[str, Any]:
@@ -110,11 +117,13 @@ def _new_entities(fitted: Fitted, scored: Labelled, margins: np.ndarray) -> dict
     }
 
 
-def _is_own_data(fitted: Fitted, table: TripleTable) -> bool:
+def _is_own_data(fitted: Fitted, table: TripleTable, source: Any) -> bool:
     """Compares content, so the name, format and row order of a file do not matter.
 
-    Rows that `--conflicts` or `--leaks` may have settled are not compared.
+    Rows that `--conflicts` or `--leaks` may have settled are not compared, nor generated ones.
     """
+    if isinstance(source, Dataset):
+        table = table.take(~source.generated)
     own, ids = fitted.dataset.full, table.ids(fitted.dataset.vocabulary)
     if not among(own.triples[~fitted.generated], ids).all():
         return False
@@ -128,11 +137,15 @@ def _is_own_data(fitted: Fitted, table: TripleTable) -> bool:
     )
 
 
+def _generated_in_test(dataset: Dataset) -> int:
+    return int(dataset.generated[dataset.train.size + dataset.valid.size :].sum())
+
+
 def _own_test_split(fitted: Fitted) -> dict[str, Any]:
     return {
         "scored": "test split",
         "description": f"the test split of {fitted.dataset.name}, which the model was not fit on",
-        "generated_negatives": int(fitted.generated[-fitted.dataset.test.size :].sum()),
+        "generated_negatives": _generated_in_test(fitted.held_out),
         "unlabelled": 0,
         "unknown": 0,
         "unknown_names": [],
@@ -140,30 +153,36 @@ def _own_test_split(fitted: Fitted) -> dict[str, Any]:
 
 
 def _other_data(
-    fitted: Fitted, table: TripleTable, options: ReadOptions, name: str, *about_new: Any
-) -> tuple[Cases, np.ndarray, dict[str, Any]]:
+    fitted: Fitted, table: TripleTable, options: ReadOptions, source: Any, *about_new: Any
+) -> tuple[Candidates, np.ndarray, dict[str, Any]]:
     """The distinct labelled triples that the model can judge, and what became of the rest."""
+    name = source_name(source)
     description, test = f"the labelled triples of {name}", SPLITS.index("test")
     if table.splits is not None and (table.splits == test).any():
         table, description = table.take(table.splits == test), f"the test split of {name}"
     table, blank = labelled_rows(table, options)
-    ids, judged, cases = rows_of(fitted, table, *about_new)
+    ids, judged, candidates = rows_of(fitted, table, *about_new)
     known = np.isin(np.arange(len(table)), judged)
+    is_foreign = (
+        (ids[:, ::2] < 0).all() and candidates.columns is None and candidates.vectors is None
+    )
+    if is_foreign or not known.any():
+        raise InputError(
+            f"The model knows nothing of the triples of {name}, such as {table.names(0)}: each has "
+            "names that are new to it. It judges by the graph that it was fit on, so for another "
+            "graph run `reed fit` on that one. If the names should be known, check with "
+            "`reed inspect` how the file is read."
+        )
     left_out = np.argwhere((ids < 0) & ~known[:, None])
     strangers = (table.names(row)[i] for row, i in left_out[:1000])
     examples = list(dict.fromkeys(strangers))[:_EXAMPLES]
-    if not known.any():
-        raise InputError(
-            f"Every triple of {name} has a name that the model does not know, such as "
-            f"{examples[0]!r}. Check with `reed inspect` how the file is read."
-        )
     return (
-        cases,
+        candidates,
         table.labels[known] == TRUE,
         {
             "scored": "given data",
             "description": description,
-            "generated_negatives": 0,
+            "generated_negatives": _generated_in_test(source) if isinstance(source, Dataset) else 0,
             "unlabelled": blank,
             "unknown": int((~known).sum()),
             "unknown_names": examples,
@@ -172,10 +191,10 @@ def _other_data(
 
 
 def _metrics(fitted: Fitted, scored: Labelled, margins: np.ndarray) -> dict[str, Any]:
+    """The relations that are new to the model have the id -1, and are reported together."""
     dataset, relations = fitted.dataset, scored.triples[:, 1]
-    baselines = baseline_verdicts(
-        Labelled.join([dataset.train, dataset.valid]), dataset.num_relations
-    )
+    seen = Labelled.join([dataset.train, dataset.valid])
+    baselines = baseline_verdicts(seen, dataset.num_relations + 1)
 
     def of(rows: np.ndarray) -> dict[str, Any]:
         labels = scored.labels[rows]
@@ -186,7 +205,7 @@ def _metrics(fitted: Fitted, scored: Labelled, margins: np.ndarray) -> dict[str,
 
     order = np.argsort(relations, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(relations[order])) + 1)
-    names = dataset.vocabulary.relations
+    names = (*dataset.vocabulary.relations, "(new relations)")
     return of(order) | {"per_relation": {names[relations[rows[0]]]: of(rows) for rows in groups}}
 
 
@@ -227,8 +246,9 @@ def _notes(report: dict[str, Any]) -> list[str]:
         notes.append(f"Left out {report['unlabelled']:,} triples whose label is blank.")
     if report["generated_negatives"]:
         notes.append(
-            f"{report['generated_negatives']:,} of the false triples were generated at random. "
-            "Real mistakes are usually harder to spot."
+            f"{report['generated_negatives']:,} of the false triples are made up: test facts with "
+            "one end swapped. So these figures say how well the model spots such swaps, and not "
+            "how it does on real mistakes. For that, evaluate it on triples that you labelled."
         )
     if not report["positives"] or not report["negatives"]:
         label = "true" if report["positives"] else "false"

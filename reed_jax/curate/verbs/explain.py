@@ -1,33 +1,43 @@
 """`reed explain`: why a model judges triples as it does."""
 
-import logging
-from collections.abc import Iterator
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from reed_jax.curate.evidence.gathering import Facts
+from reed_jax.curate.evidence.gathering import FoldedGraph
 from reed_jax.curate.evidence.reasons import Reason, Reasoner, in_words
 from reed_jax.curate.fitted import Fitted, as_fitted
-from reed_jax.curate.judging.column_effects import column_effects
-from reed_jax.curate.judging.judge import Cases
-from reed_jax.curate.verbs.cases import embeds_names, rows_of
-from reed_jax.curate.verbs.predict import results
-from reed_jax.curate.verbs.tables import check_table_target
+from reed_jax.curate.judging.features import Candidates
+from reed_jax.curate.judging.judge import Judge
+from reed_jax.curate.judging.names import ENDS, kind_of
+from reed_jax.curate.verbs.predict import embeds_names, results, rows_of
 from reed_jax.data.sources import input_files
 from reed_jax.data.triple_sets import name_rows, named, read_ignoring_labels
+from reed_jax.errors import InputError
 from reed_jax.io.entity_tables import read_names
 from reed_jax.io.ownership import PathLike
 from reed_jax.io.triple_table import ROLES, TripleTable, with_extras
-from reed_jax.io.writing import check_fits, write_table
+from reed_jax.io.writing import RDF_SUFFIXES, check_fits, check_target, write_table
 from reed_jax.options.data import ReadOptions
 from reed_jax.options.keywords import ReadKeywords
 from reed_jax.options.verbs import share_out
 from reed_jax.records import Vocabulary, among
 
-_LOG = logging.getLogger("reed_jax")
-_LEAST_EFFECT = 0.1  # in log odds, for a column to be worth stating
+_LEAST_EFFECT = 0.1  # in log odds, for a source to be worth stating
+
+
+def check_table_target(
+    out: PathLike | None, overwrite: bool, inputs: Sequence[Path]
+) -> Path | None:
+    """Where to write a table whose point is its columns."""
+    if out is None:
+        return None
+    if str(out).lower().endswith(tuple(RDF_SUFFIXES)):
+        raise InputError("RDF has no place for scores and reasons. Write .csv, .xlsx or .jsonl.")
+    return check_target(out, overwrite=overwrite, inputs=inputs)
 
 
 def shown_names(vocabulary: Vocabulary, names: dict[str, list[str]]) -> Vocabulary:
@@ -42,46 +52,103 @@ def name_columns(table: TripleTable, names: dict[str, list[str]]) -> dict[str, A
     return {f"{role}_name": shown[role].to_numpy() for role in ROLES}
 
 
-def _model_reasons(fitted: Fitted, cases: Cases) -> tuple[np.ndarray, list[list[Reason]]]:
-    """The scores, and what ReED and the columns said."""
-    judge, triples = fitted.judge, cases.triples
-    reasons: list[list[Reason]] = [[] for _ in triples]
-    has_facts = np.isin(triples[:, ::2], fitted.dataset.train.positives[:, ::2]).all(axis=1)
-    has_facts &= np.isin(triples[:, 1], fitted.dataset.train.triples[:, 1])
-    trained, rows = among(triples, fitted.dataset.train.triples), np.flatnonzero(has_facts)
-    drawn = trained & among(triples, fitted.dataset.full.triples[fitted.generated])
-    for row, margin in zip(rows, fitted.model.margins(triples[rows]), strict=True):
-        text = f"ReED's embeddings alone score it {margin:+.1f}."
-        if drawn[row]:
-            text += " In training it was drawn at random as a false example, so that says little."
-        elif trained[row]:
+def _relation_words(judge: Judge, relation: int, name: str) -> str:
+    if relation < 0 or (judge.label_counts is not None and not judge.label_counts[relation].any()):
+        return f"No labelled triple has the relation {name}"
+    if judge.label_counts is None:
+        return f"Its relation is {name}"
+    false, true = judge.label_counts[relation]
+    verb = "is" if true == 1 else "are"
+    return f"Of the {false + true:,} labelled {name} triples, {true:,} {verb} true"
+
+
+def _slip_words(numbers: dict[str, float]) -> str:
+    if numbers["loop"] >= 0:
+        return "It joins an entity to itself, unlike the relation's facts"
+    if numbers["reverse"]:
+        return "The graph has it the other way round, and the relation goes one way"
+    if numbers["edges"]:
+        return "The graph joins its ends in another way, which seldom goes with this relation"
+    return "Its ends look like those of another relation, or of this one read backwards"
+
+
+def _source_words(source: str, names: dict[str, str], cells: dict[str, str]) -> str:
+    kind, _, piece = source.partition("/")
+    if kind == "columns":
+        return f"Its {piece} is {cells[piece] or 'blank'}"
+    if piece in ENDS:
+        return f"Labelled triples have a {piece} with a name like {names[piece]}"
+    if piece == "oddness":
+        kinds = " and ".join(kind_of(names[end]) for end in ENDS)
+        return f"Its ends are of the kinds {kinds}"
+    if piece == "both":
+        return "The two names were compared for words in common"
+    return {"reed": "ReED's embeddings have a say", "evidence": "The graph's evidence has a say"}[
+        kind
+    ]
+
+
+def _causes(
+    judge: Judge, candidates: Candidates, shown: Vocabulary
+) -> tuple[np.ndarray, list[list[Reason]]]:
+    """The scores, and the terms that add up to each. They come before the graph's rules."""
+    assert candidates.names is not None
+    features, causes = judge.featurizer.features(candidates), []
+    scores = judge.log_odds(candidates, features)
+    tables = (judge.effects(candidates, features), features.numbers, candidates.names)
+    cells = candidates.names if candidates.columns is None else candidates.columns
+    rows = zip(*(table.to_dict("records") for table in (*tables, cells)), strict=True)
+    for score, (effects, numbers, names, own) in zip(scores, rows, strict=True):
+        relation, sign, found = int(numbers["relation"]), 1 if score > 0 else -1, []
+        effects = {source: x for source, x in effects.items() if not np.isnan(x)}
+        deciding = max(effects, key=lambda source: sign * effects[source])
+        for source, effect in effects.items():
+            if abs(effect) < _LEAST_EFFECT and source != deciding:
+                continue
+            if source == "relation":
+                name = names["relation"] if relation < 0 else shown.relations[relation]
+                words = f"{_relation_words(judge, relation, name)}, so the score starts at"
+            elif source == "slip":
+                words = f"{_slip_words(numbers)}, which moves the score by"
+            else:
+                words = f"{_source_words(source, names, own)}, which moves the score by"
+            found.append(Reason(effect > 0, 1 + abs(effect), f"{words} {effect:+.1f}."))
+        causes.append(found)
+    return scores, causes
+
+
+def _causes_without_judge(
+    fitted: Fitted, triples: np.ndarray
+) -> tuple[np.ndarray, list[list[Reason]]]:
+    scores, causes = fitted.model.margins(triples), []
+    for score, is_trained in zip(scores, among(triples, fitted.dataset.train.triples), strict=True):
+        text = f"ReED's embeddings, which judge alone, score it {score:+.1f}."
+        if is_trained:
             text += " They were trained on this very triple, so that says little."
-        reasons[row].append(Reason(margin > 0, 0.0, text))
+        causes.append([Reason(score > 0, 1 + abs(score), text)])
+    return scores, causes
+
+
+def _reasons(
+    fitted: Fitted, candidates: Candidates, shown: Vocabulary
+) -> tuple[np.ndarray, list[list[Reason]]]:
+    """The scores, and each one's reasons: those on the side of the verdict first, by strength."""
+    judge, triples = fitted.judge, candidates.triples
     if judge is None:
-        return fitted.model.margins(triples), reasons
-    known = judge.observe(cases)
-    for name, effects in column_effects(judge, known).items():
-        assert cases.columns is not None
-        for row in np.flatnonzero(np.abs(effects) >= _LEAST_EFFECT):
-            cell, effect = cases.columns[name].iloc[row], effects[row]
-            text = f"Its {name} is {cell or 'blank'}, which moves the score by {effect:+.1f}."
-            reasons[row].append(Reason(effect > 0, np.tanh(abs(effect)), text))
-    return judge.weigh(known), reasons
-
-
-def _graph_reasons(
-    fitted: Fitted, triples: np.ndarray, shown: Vocabulary
-) -> Iterator[list[Reason]]:
-    dataset = fitted.dataset
-    judge = fitted.judge
-    if judge is None or "evidence" not in judge.chosen:
-        _LOG.warning(
-            "This model does not judge by the graph's evidence, so the rules shown are a second "
-            "opinion, and not the cause of its scores."
-        )
-    sizes = (dataset.num_entities, dataset.num_relations)
-    facts = judge.observer.facts if judge else Facts(dataset.train.positives, *sizes)
-    return Reasoner(facts.whole, shown).reasons(triples)
+        graph = FoldedGraph(fitted.dataset.train.positives, *map(len, shown))
+        graphs = [(np.arange(len(triples)), graph)]
+        scores, reasons = _causes_without_judge(fitted, triples)
+    else:
+        graphs = list(judge.featurizer.graphs(triples))
+        scores, reasons = _causes(judge, candidates, shown)
+    for rows, graph in graphs:
+        known = rows[triples[rows, 1] >= 0]
+        found = Reasoner(graph.whole, shown).reasons(triples[known])
+        for row, rules in zip(known, found, strict=True):
+            reasons[row] += rules
+    for score, each in zip(scores, reasons, strict=True):
+        each.sort(key=lambda reason: (reason.supports != (score > 0), -reason.strength))
+    return scores, reasons
 
 
 def _record(reason: Reason, vocabulary: Vocabulary, shown: Vocabulary) -> dict[str, Any]:
@@ -102,10 +169,11 @@ def explain(
 ) -> pd.DataFrame:
     """The rows of `predict`, with the reasons `for` and `against` each triple, one to a line.
 
-    A reason is a rule with its counts and the training facts that it rests on, ReED's own score, or
-    a column that moved the score. The last column, `reasons`, has them as dictionaries of `side`,
-    `text` and `facts`; it is not written to `out`. `names` is a table, or a mapping, of readable
-    names for ids. The other arguments are as in `predict`.
+    What decided the verdict comes first. A reason is a term of the score, such as the relation's
+    rate among the labels or a column of yours, or a rule of the graph with its counts and facts.
+    The last column, `reasons`, has them as dictionaries of `side`, `text` and `facts`; it is not
+    written to `out`. `names` is a table, or a mapping, of readable names for ids. The other
+    arguments are as in `predict`.
     """
     (reading,) = share_out(options, ReadOptions)
     target = check_table_target(out, overwrite, input_files(triples, entity_features, names))
@@ -119,10 +187,9 @@ def explain(
     scores = np.full(len(table), np.nan)
     records: list[list[dict[str, Any]]] = [[] for _ in scores]
     if len(rows.judged):
-        scores[rows.judged], reasons = _model_reasons(fitted, rows.cases)
-        for place, found in enumerate(_graph_reasons(fitted, rows.cases.triples, shown)):
-            ordered = sorted(found + reasons[place], key=lambda reason: -reason.strength)
-            records[rows.judged[place]] = [_record(x, vocabulary, shown) for x in ordered]
+        scores[rows.judged], reasons = _reasons(fitted, rows.candidates, shown)
+        for row, each in zip(rows.judged, reasons, strict=True):
+            records[row] = [_record(reason, vocabulary, shown) for reason in each]
     sides = {
         side: ["\n".join(x["text"] for x in each if x["side"] == side) for each in records]
         for side in ("for", "against")

@@ -3,16 +3,20 @@
 import logging
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 
+from reed_jax.curate.evidence.gathering import Vectors
 from reed_jax.curate.fitted import Fitted, as_fitted
-from reed_jax.curate.judging.notes import name_notes
-from reed_jax.curate.verbs.cases import GAP, rows_of, scores_of, warn_of_unknown_names
+from reed_jax.curate.judging.features import Candidates
+from reed_jax.curate.judging.judge import Judge
+from reed_jax.curate.judging.names import embed_names, name_notes
+from reed_jax.curate.judging.user_columns import columns_for
 from reed_jax.data.sources import input_files
 from reed_jax.data.triple_sets import (
+    ids_for,
     ids_of,
     labels_in,
     name_rows,
@@ -20,6 +24,7 @@ from reed_jax.data.triple_sets import (
     read_ignoring_labels,
 )
 from reed_jax.errors import InputError
+from reed_jax.io.entity_tables import read_entity_features, read_names
 from reed_jax.io.ownership import PathLike
 from reed_jax.io.triple_table import ROLES, TripleTable, with_extras
 from reed_jax.io.writing import RDF_SUFFIXES, check_fits, check_target, write_table
@@ -29,7 +34,112 @@ from reed_jax.options.verbs import CompleteOptions, share_out
 from reed_jax.records import among
 
 _LOG = logging.getLogger("reed_jax")
+GAP = "?"  # in place of the end that a query asks for
 _SHORTLIST = 50  # of ReED's best completions, which a judge then puts in its own order
+
+
+class Rows(NamedTuple):
+    ids: np.ndarray  # [n, 3], with -1 for a name that the model lacks
+    judged: np.ndarray  # the rows that it can score
+    candidates: Candidates  # those rows
+
+
+def _vectors(
+    fitted: Fitted, judge: Judge, table: TripleTable, ids: np.ndarray, features: Any, names: Any
+) -> Vectors | None:
+    """The known entities keep the vectors that they were fit with."""
+    given, text_model = fitted.dataset.entity_features, judge.options.text_model
+    is_new, ends = ids[:, ::2] < 0, ids[:, ::2].copy()
+    vectors = judge.featurizer.vectors
+    if vectors is None or not is_new.any():
+        return None
+    own_ids, places = np.unique(table.triples[:, ::2][is_new], return_inverse=True)
+    ends[is_new] = len(vectors.table) + places
+    new = tuple(table.vocabulary.entities[i] for i in own_ids)
+    numbers = None if given is None else np.full((len(new), given.shape[1]), np.nan)
+    if numbers is not None and features is not None:
+        read = read_entity_features(features, new, complete=False)
+        if read.shape[1] not in (0, numbers.shape[1]):
+            raise InputError(
+                f"--entity-features has {read.shape[1]} numbers for an entity, and the model was "
+                f"fit with {numbers.shape[1]}. Give the same columns."
+            )
+        numbers = read if read.size else numbers
+    if text_model is None:
+        return vectors.with_new(numbers, None, ends)
+    texts = read_names(names, (*new, *fitted.dataset.vocabulary.entities))
+    return vectors.with_new(numbers, embed_names(text_model, new, texts), ends)
+
+
+def embeds_names(fitted: Fitted) -> bool:
+    return fitted.judge is not None and fitted.judge.options.text_model is not None
+
+
+def rows_of(
+    fitted: Fitted, table: TripleTable, entity_features: Any = None, names: Any = None
+) -> Rows:
+    """A judge scores every row that is not a query. ReED alone needs to know all three names."""
+    ids, judge = ids_for(table, fitted.dataset), fitted.judge
+    reads_features = (
+        judge and judge.featurizer.vectors and fitted.dataset.entity_features is not None
+    )
+    if entity_features is not None and not reads_features:
+        raise InputError(
+            "This model cannot use --entity-features on new entities. Fit it with "
+            "--entity-features and with evidence, or leave the option out."
+        )
+    if names is not None and not embeds_names(fitted):
+        raise InputError(
+            "Here --names describes new entities to a model that was fit with --text-model, and "
+            "this one was not. Leave the option out, or use `reed explain` to see the names."
+        )
+    if judge is None:
+        judged = np.flatnonzero((ids >= 0).all(axis=1))
+        return Rows(ids, judged, Candidates(ids[judged]))
+    columns = columns_for(table, judge.column_names)
+    vectors = _vectors(fitted, judge, table, ids, entity_features, names)
+    is_gap = np.array([name == GAP for name in table.vocabulary.entities])[table.triples[:, ::2]]
+    is_query = (is_gap & (ids[:, ::2] < 0)).any(axis=1)
+    judged = np.flatnonzero(~is_query)
+    given = named(table.vocabulary, table.triples)
+    return Rows(ids, judged, Candidates(ids, columns, vectors, given).take(judged))
+
+
+def _scores(fitted: Fitted, rows: Rows) -> np.ndarray:
+    """A score for each row, or NaN."""
+    scores = np.full(len(rows.ids), np.nan)
+    if fitted.judge is None:
+        scores[rows.judged] = fitted.model.margins(rows.candidates.triples)
+    else:
+        scores[rows.judged] = fitted.judge.log_odds(rows.candidates)
+    return scores
+
+
+def _warn_of_unknown_names(table: TripleTable, rows: Rows) -> None:
+    is_judged = np.isin(np.arange(len(table)), rows.judged)
+    outcomes = {"get no score": ~is_judged, "are judged from what else is known": is_judged}
+    for outcome, chosen in outcomes.items():
+        if (unknown := (rows.ids < 0) & chosen[:, None]).any():
+            row, column = np.argwhere(unknown)[0]
+            name, count = table.names(row)[column], f"{unknown.any(axis=1).sum():,}"
+            advice = " To complete such rows, give --top." if name == GAP else ""
+            _LOG.warning(
+                "Rows with an unknown name %s: %s. The first is %r (%s).%s",
+                *(outcome, count, name, table.where(row), advice),
+            )
+
+
+def _warn_of_training_facts(fitted: Fitted, ids: np.ndarray) -> None:
+    """ReED alone, and a judge of format 2, cannot score a training fact without itself."""
+    is_swayed = among(ids, fitted.dataset.train.positives)
+    if fitted.judge is not None:
+        is_swayed &= not len(fitted.judge.trained)
+    if is_swayed.any():
+        _LOG.warning(
+            "The model was trained on %s of these rows as facts, so it leans to calling them true "
+            "even if they are wrong. To find wrong facts in a graph, use `reed suspects`.",
+            f"{is_swayed.sum():,}",
+        )
 
 
 def results(fitted: Fitted, ids: np.ndarray, scores: np.ndarray) -> dict[str, Any]:
@@ -49,7 +159,7 @@ def _write(frame: pd.DataFrame, target: Path, overwrite: bool, base: str | None)
     is_new = frame["note"].str.startswith("unknown") & frame["verdict"].fillna(False)
     if target.name.lower().endswith(tuple(RDF_SUFFIXES)) and is_new.any():
         _LOG.warning(
-            "%s true rows have a new entity, which RDF cannot mark, and are left out. Write a "
+            "%s true rows have a new name, which RDF cannot mark, and are left out. Write a "
             "table to see them.",
             f"{is_new.sum():,}",
         )
@@ -76,7 +186,7 @@ def predict(
 ) -> pd.DataFrame:
     """One row for each row of `triples`, in order: head, relation, tail and these columns.
 
-        score     above zero says true; missing if the model has nothing to go on
+        score     above zero says true; missing for a new name if the model has no judge
         verdict   True, False or missing
         known     the triple's label in the data that the model was fit on, if it has one
         note      the names that are unknown, or that no training triple has
@@ -93,14 +203,9 @@ def predict(
     if target:
         check_fits(target, len(table), table)
     rows = rows_of(fitted, table, entity_features, names)
-    warn_of_unknown_names(table, rows)
-    if count := int(among(rows.ids, fitted.dataset.train.positives).sum()):
-        _LOG.warning(
-            "The model was trained on %s of these rows as facts, so it leans to calling them true "
-            "even if they are wrong. To find wrong facts in a graph, use `reed suspects`.",
-            f"{count:,}",
-        )
-    found = results(fitted, rows.ids, scores_of(fitted, rows))
+    _warn_of_unknown_names(table, rows)
+    _warn_of_training_facts(fitted, rows.ids)
+    found = results(fitted, rows.ids, _scores(fitted, rows))
     frame = with_extras(named(table.vocabulary, table.triples, **found), table.extras)
     if target:
         _write(frame, target, overwrite, base)
@@ -133,9 +238,13 @@ def _best(
     model, given = fitted.model, 2 - gap
     count = asked.top if fitted.judge is None else max(asked.top, _SHORTLIST)
     hidden = fitted.dataset.full.triples[~fitted.generated & asked.new_only]
+    facts = fitted.dataset.full.positives
+    reflexive = set(facts[facts[:, 0] == facts[:, 2], 1].tolist())
     batches = model.scorer.completions(queries[:, given], queries[:, 1], "tail" if gap else "head")
     for query, margins in zip(queries, (row for batch in batches for row in batch), strict=True):
         taken = hidden[(hidden[:, given] == query[given]) & (hidden[:, 1] == query[1]), gap]
+        if query[1] not in reflexive:  # embeddings find every entity close to itself
+            taken = np.append(taken, query[given])
         order = np.argsort(-margins, kind="stable")
         entities = order[~np.isin(order, taken)][:count]
         yield entities, model.thresholds.apply(margins[entities], query[1])
@@ -168,8 +277,9 @@ def complete(
     """The `top` best completions of each query, with `predict`'s columns after `query` and `rank`.
 
     Ask with `relation` and either `head` or `tail`, or with `queries`: triples that have "?" at
-    one end. `new_only` leaves out the triples whose label is known. A query with an unknown name
-    gets one marked row. Other `options` are the fields of `ReadOptions`.
+    one end. `new_only` leaves out the triples whose label is known. An entity completes itself only
+    in a relation that has such a fact. A query with an unknown name gets one marked row. Other
+    `options` are the fields of `ReadOptions`.
     """
     chosen, reading = share_out(options, CompleteOptions, ReadOptions)
     asked = CompleteOptions(**chosen)

@@ -4,6 +4,7 @@ A cell is a number, a blank, or a list of one or more categories such as "openie
 """
 
 import logging
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -24,6 +25,14 @@ _LEAST_ROWS, _MOST_CATEGORIES = 3, 300
 _MOST_CODES = 20  # distinct numbers, up to which they may be the codes of categories
 _EXAMPLES = 16
 _OUR_TITLES = ("score", "verdict", "known", "note", "for", "against", "reasons", "query", "rank")
+_CONFIDENCE = re.compile(r"conf(?!l)|score|prob(?!lem)|likel|support|freq|count(?!r)|weight|votes")
+_DOUBT = re.compile(r"error|risk|doubt|uncertain|anomal|outlier|conflict|perplex|distance")
+
+
+def direction_of(title: str) -> int:
+    """1 if a column's title says that a higher number is better, -1 if worse, and otherwise 0."""
+    title = title.casefold()
+    return -1 if _DOUBT.search(title) else int(bool(_CONFIDENCE.search(title)))
 
 
 def _titles(use: str, available: Sequence[str]) -> dict[str, str | None]:
