@@ -208,8 +208,8 @@ MUTATIONS = (
     ),
     Mutation(
         "curate/audit/rounds.py",
-        "np.where(agrees, labels, DOUBTFUL)",
-        "labels",
+        "np.where(agrees, verdicts, DOUBTFUL)",
+        "verdicts",
         _PROTOCOL,
         "by_hand",
     ),

@@ -5,10 +5,10 @@ from .bounds.order import Factors, log_order_term, log_simplified_term, measure_
 from .bounds.tight import tight_bound
 from .certificates.protocol import certify_pool
 from .certificates.records import Acceptance, Certificate, CertifiedModel
+from .curate.audit.accuracy import TrueShare
 from .curate.audit.draws import Draw
 from .curate.audit.result import Audit
 from .curate.audit.status import AuditStatus
-from .curate.audit.true_share import TrueShare
 from .curate.fitted import Fitted, load_model
 from .curate.verbs.audit import Auditor
 from .curate.verbs.certify import certify

@@ -9,19 +9,29 @@ from reed_jax.options.verbs import BASE_HELP
 
 DEFAULT_BUDGET, DEFAULT_PRECISION, DEFAULT_DELTA = 500, 0.95, 0.05
 AUDIT_FILES = ("labelled", "candidates", "graph")
-CERTIFY_DEFAULTS = CertifyOptions(precision=0.95)
+# Most labels are held out, since they certify an accepted set as well as the verdicts.
+CERTIFY_DEFAULTS = CertifyOptions(precision=DEFAULT_PRECISION, holdout_share=0.7)
 
 
 @dataclasses.dataclass(frozen=True)
 class SampleOptions(Options):
     n: int = option(500, "How many candidates to draw.", at_least=2)
     seed: int | None = option(
-        None, "Repeats a draw; by default a fresh seed is recorded. Do not search it.", at_least=0
+        None, "Repeats a draw; by default a fresh seed is recorded.", at_least=0
+    )
+    even: bool = option(
+        False, "Draw as many from each relation. That measures accuracy, and accepts nothing."
+    )
+    use: str | None = option(
+        None, "The columns that `reed certify --use` will learn from. They stay off the sheet."
     )
 
 
 @dataclasses.dataclass(frozen=True)
 class AuditOptions(Options):
+    accuracy_only: bool = option(
+        False, "Only say how much is true, as a whole and by relation. That needs no model."
+    )
     attest_uniform: bool = option(
         False,
         "Without a record of the draw: you vouch that the labelled triples are a uniform random "
@@ -55,7 +65,7 @@ class RoundsOptions(Options):
     )
     precision: float | None = option(
         None,
-        f"The share of the certified triples that must be true; {DEFAULT_PRECISION} unless you "
+        f"The share of accepted.csv that must be true; {DEFAULT_PRECISION} unless you "
         "gave another before. You may change it at any time.",
         above=0,
         below=1,
@@ -68,7 +78,7 @@ class RoundsOptions(Options):
         below=1,
     )
     seed: int | None = option(
-        None, "Repeats an audit; by default a fresh seed is recorded. Do not search it.", at_least=0
+        None, "Repeats an audit; by default a fresh seed is recorded.", at_least=0
     )
     sheet_size: int | None = option(
         None, "The most rows on the next sheet; by default about a fifth of the budget.", at_least=1
@@ -79,10 +89,11 @@ class RoundsOptions(Options):
         choices=("xlsx", "csv", "tsv", "jsonl", "parquet"),
     )
     move_on: bool = option(False, "Go on if over half of the last sheet is blank, but not all.")
+    show_used: bool = option(False, "Put the columns of --use on the sheets. They sway labellers.")
     options_for: str = option(
         AuditOptions.options_for,
         "The files that the reading options apply to, with commas between. The sheets (labelled) "
-        "take only --label-words, unless they are named alone.",
+        "take only --label-words and --columns, unless they are named alone.",
     )
 
     def __post_init__(self) -> None:

@@ -103,9 +103,12 @@ class CompleteKeywords(ReadKeywords, total=False):
 class SampleKeywords(ReadKeywords, total=False):
     n: int
     seed: int | None
+    even: bool
+    use: str | None
 
 
 class CertifyKeywords(ReadKeywords, ConfigKeywords, JudgeKeywords, total=False):
+    accuracy_only: bool
     attest_uniform: bool
     options_for: str
     format: str
@@ -125,6 +128,7 @@ class AuditorKeywords(ReadKeywords, ConfigKeywords, JudgeKeywords, total=False):
     sheet_size: int | None
     format: str
     move_on: bool
+    show_used: bool
     options_for: str
 
 

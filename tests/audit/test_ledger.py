@@ -14,8 +14,6 @@ from reed_jax.curate.audit import ledger as ledgers
 from reed_jax.io.atomic import file_lock
 from tests.audit.curator import LEDGER, OUT, POOL, by_confidence, contents, fill, finish, step
 
-pytestmark = pytest.mark.usefixtures("no_chart")
-
 
 def refused(message, *arguments, **options):
     before = contents()
@@ -120,7 +118,7 @@ def test_line_endings_do_not_matter_and_a_newer_format_asks_for_an_upgrade():
     finish(rounds=1)
     LEDGER.write_bytes(LEDGER.read_bytes().replace(b"\n", b"\r\n").rstrip())
     assert finish().as_dict() == expected
-    LEDGER.write_text(LEDGER.read_text().replace('"format_version":1', '"format_version":2'))
+    LEDGER.write_text(LEDGER.read_text().replace('"format_version":2', '"format_version":3'))
     refused("Upgrade")
 
 
@@ -140,22 +138,33 @@ def test_a_second_process_is_noticed_with_or_without_locks():
     slow, fast = (ledgers.Ledger.read(LEDGER) for _ in range(2))
     for ledger, budget in ((slow, 7), (fast, 8)):
         ledger.set(budget=budget)
-    fast.save()
+    fast.save(LEDGER)
     with pytest.raises(InputError, match="Another process"):
-        slow.save()
+        slow.save(LEDGER)
 
 
-def test_every_other_try_is_remarked_on():
+def test_the_headline_is_the_confidence_that_remains_after_other_tries():
+    step(out="never labelled", seed=5)
     assert finish(rounds=2).counts["other_audits"] == 0
     shutil.copytree(OUT, "copy")
-    assert finish().counts["other_audits"] == finish(out="same").counts["other_audits"] == 0
-    assert finish(out="copy", precision=0.7).counts["other_audits"] == 1
+    assert finish().headline == finish(out="same").headline
+    assert step().headline.startswith("With 95% confidence")
+    assert finish(out="copy", precision=0.7).headline.startswith("With 90% confidence")
     shutil.rmtree(OUT)
-    remark = "best of the 3, the confidence is only 85%, or less if another had a larger --delta"
-    assert remark in step(seed=None).explain()
+    status = finish(seed=1, delta=0.01)
+    assert (status.headline[:8], status.as_dict()["delta"]) == ("With 89%", 0.11)
     shutil.rmtree(os.environ["REED_STATE"])
     assert step(seed=None).counts["other_audits"] == 2
-    assert "best of the 3" in (OUT / "report.html").read_text(encoding="utf-8")
+    page = (OUT / "report.html").read_text(encoding="utf-8")
+    assert "With 89% confidence" in page
+    assert "95% confidence" not in page
+
+
+def test_an_audit_that_cannot_count_its_tries_does_not_start(monkeypatch):
+    pathlib.Path("file").touch()
+    monkeypatch.setenv("REED_STATE", "file")
+    with pytest.raises(InputError, match="REED_STATE"):
+        step()
 
 
 def test_no_file_of_anyone_elses_is_replaced():
@@ -168,10 +177,24 @@ def test_no_file_of_anyone_elses_is_replaced():
     refused("also an input", graph=OUT / "accepted.csv")
 
 
-def test_a_ledger_of_format_1_gives_the_claim_that_it_gave():
+def test_a_ledger_of_format_1_gives_the_claim_that_it_gave_and_goes_on():
     stored = pathlib.Path(__file__).parent / "format_1"
     shutil.copytree(stored, OUT)
     old = json.loads((stored / "status.json").read_bytes())
     new = step(budget=None, precision=None).as_dict()
-    for name in ("accepted", "max_false", "labels_used", "disputed", "blank", "history"):
+    assert old.keys() - new.keys() == {"format", "format_version", "written_by"}
+    for name in (
+        "accepted",
+        "max_false",
+        "certified_precision",
+        "labels_used",
+        "disputed",
+        "blank",
+    ):
         assert new[name] == old[name]
+    for before, now in zip(old["history"], new["history"], strict=True):
+        assert before.items() <= now.items()
+    later = finish(budget=260)
+    assert later.labels_used + later.counts["blank"] == 260
+    assert later.certified_precision == 1 - later.max_false / later.accepted >= 0.85
+    assert LEDGER.read_bytes().startswith((stored / "ledger.jsonl").read_bytes())

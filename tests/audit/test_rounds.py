@@ -1,7 +1,6 @@
 """An audit in rounds, as a curator uses it."""
 
 import json
-import re
 
 import numpy as np
 import pandas as pd
@@ -9,6 +8,7 @@ import pytest
 
 import reed_jax
 from reed_jax import InputError
+from reed_jax.curate.audit.sheets import INSTRUCTION
 from reed_jax.curate.cli import main
 from tests.audit.curator import (
     NAMES,
@@ -26,8 +26,6 @@ from tests.audit.curator import (
     triples_of,
 )
 
-quick = pytest.mark.usefixtures("no_chart")
-
 
 def certified(status):
     return triples_of(status.triples[status.triples["basis"] == "certified"])
@@ -35,7 +33,7 @@ def certified(status):
 
 def test_the_command_runs_an_audit_to_its_end(capsys):
     reed_jax.write_table(POOL, "<b>pool.csv")
-    command = "audit <b>pool.csv --out out --budget 90 --precision 0.8 --use confidence --seed 1"
+    command = "audit <b>pool.csv --out out --budget 90 --precision 0.8 --use confidence --seed 0"
     drawn = []
     while True:
         assert main([*command.split(), "--sheet-size", "30", "--json"]) == 0
@@ -44,7 +42,7 @@ def test_the_command_runs_an_audit_to_its_end(capsys):
         if report["next_sheet"] is None:
             break
         sheet = rows_on(report["next_sheet"])
-        assert list(sheet) == [*NAMES, "label", "confidence"]
+        assert list(sheet) == [*NAMES, "label", INSTRUCTION]
         drawn += triples_of(sheet)
         fill(report["next_sheet"])
     assert len(set(drawn)) == len(drawn) == 90
@@ -55,7 +53,9 @@ def test_the_command_runs_an_audit_to_its_end(capsys):
     assert sorted(labelled) == sorted(triple for triple in drawn if TRUTH[triple])
     assert not set(others) & set(drawn)
     assert len(set(others)) == report["accepted"] > 90
-    assert np.mean([TRUTH[triple] for triple in others]) >= report["certified_precision"] >= 0.8
+    assert report["accepted_rows"] == len(rows)
+    assert report["certified_precision"] == (len(rows) - report["max_false"]) / len(rows) >= 0.8
+    assert np.mean([TRUTH[triple] for triple in others]) >= report["unlabelled_precision"]
     assert report["is_guarantee"] is True
     assert report["history"][-1]["accepted"] == report["accepted"]
     assert (
@@ -63,13 +63,14 @@ def test_the_command_runs_an_audit_to_its_end(capsys):
     ).items() >= report.items()
 
     page = (OUT / "report.html").read_text(encoding="utf-8")
-    assert f"of the {len(others):,} certified triples are true" in page
+    assert f"of the {len(rows):,} triples in accepted.csv are true" in page
     assert "&lt;b&gt;pool.csv" in page
     assert "<b>" not in page
-    assert re.search("data:image/png;base64,.{9999}", page)
+    for relation, part in rows.groupby("relation"):
+        assert f"<td>{relation}</td><td>{len(part)}</td><td>450</td>" in page
+        assert f"→ {part['tail'].iloc[-1]}</div></td>" in page
 
 
-@quick
 def test_a_step_with_nothing_new_changes_nothing():
     first = finish(rounds=2)
     before = contents()
@@ -77,7 +78,6 @@ def test_a_step_with_nothing_new_changes_nothing():
     assert contents() == before
 
 
-@quick
 def test_labels_from_python_give_the_audit_that_sheets_do():
     expected = finish()
     audit = auditor(POOL[::-1], "other")
@@ -88,7 +88,6 @@ def test_labels_from_python_give_the_audit_that_sheets_do():
     assert status.counts == expected.counts
 
 
-@quick
 def test_the_judge_is_shown_the_labels_so_far_and_no_other():
     shown = []
     status = finish(rounds=2, judge=lambda frame: shown.append(frame) or by_confidence(frame))
@@ -99,13 +98,12 @@ def test_the_judge_is_shown_the_labels_so_far_and_no_other():
     assert len(labelled) == status.labels_used
 
 
-@quick
 def test_the_budget_and_the_precision_may_change_and_are_remembered():
     first = finish()
     assert "raise --budget" in first.explain()
     lower = step(precision=0.7, budget=None)
     assert lower.next_sheet is None
-    assert lower.accepted == first.progress.by_precision[0.7] >= first.accepted > 0
+    assert lower.accepted == first.by_precision[-1]["accepted"] >= first.accepted > 0
     assert step(precision=None, budget=None).precision == 0.7
     more = finish(budget=200)
     assert more.labels_used == 200
@@ -113,7 +111,6 @@ def test_the_budget_and_the_precision_may_change_and_are_remembered():
     assert sum(not TRUTH[triple] for triple in certified(more)) <= more.max_false
 
 
-@quick
 def test_a_new_sheet_takes_nothing_from_what_is_certified():
     before = finish()
     waiting = step(budget=300, precision=0.95)
@@ -121,13 +118,12 @@ def test_a_new_sheet_takes_nothing_from_what_is_certified():
     assert certified(step(budget=300)) == certified(before)
 
 
-@quick
 def test_a_half_empty_sheet_waits_and_blanks_may_be_filled_later():
     sheet = finish(rounds=1).next_sheet
     fill(sheet, lambda frame: frame.assign(label=frame["label"].where(frame.index < 3)))
     waiting = step()
     assert (waiting.next_sheet, waiting.labels_used) == (sheet, 23)
-    assert "17 of the 20 rows" in waiting.explain()
+    assert "17 of the last round's 20 rows" in waiting.explain()
     assert step(move_on=True).counts["blank"] == 17
     assert step(move_on=True).counts["blank"] == 17  # and not the new sheet's too
     wary = finish()
@@ -135,10 +131,9 @@ def test_a_half_empty_sheet_waits_and_blanks_may_be_filled_later():
     fill(sheet)
     complete = step()
     assert (complete.labels_used, complete.counts["blank"]) == (100, 0)
-    assert complete.progress.highest_precision > wary.progress.highest_precision
+    assert complete.highest_precision > wary.highest_precision
 
 
-@quick
 def test_a_corrected_label_counts_as_the_worse_of_the_two():
     before = finish(budget=200)
     for sheet in OUT.glob("round-*"):
@@ -147,46 +142,9 @@ def test_a_corrected_label_counts_as_the_worse_of_the_two():
     assert after.counts["disputed"] == before.counts["labelled_false"] > 0
     assert after.counts["labelled_true"] == 200
     assert after.accepted <= before.accepted
+    assert sum(not TRUTH[triple] for triple in triples_of(after.triples)) <= after.max_false
 
 
-@quick
-def test_sheets_may_come_back_sorted_converted_split_or_not_at_all():
-    expected = finish(out="other").as_dict()
-    sheet = finish(rounds=1).next_sheet
-    done = answers(rows_on(sheet))[::-1].assign(comment="seen")
-    reed_jax.write_table(done[:12], OUT / "round-2 (Ana).xlsx")
-    reed_jax.write_table(done[8:][["label", *NAMES]], OUT / "Round-2-Bo.tsv")
-    (OUT / "round-1.csv").unlink()
-    assert finish().as_dict() == expected
-
-
-@quick
-def test_rows_that_were_not_drawn_and_disagreements_do_not_count():
-    sheet = step().next_sheet
-    done = answers(rows_on(sheet))
-    other = next(triple for triple in TRUTH if triple not in triples_of(done))
-    strays = pd.DataFrame([(*other, True), ("7", "rel", "t0", True)], columns=[*NAMES, "label"])
-    doubled = done[:1].assign(label=~done["label"][:1])
-    reed_jax.write_table(pd.concat([done, strays, doubled]), sheet, overwrite=True)
-    status = step()
-    assert (status.labels_used, status.counts["disputed"]) == (20, 1)
-    assert "were not drawn: 2," in status.explain()
-    assert not {other, triples_of(done)[0]} & set(triples_of(status.triples))
-
-
-@quick
-def test_a_negation_column_is_nobodys_label():
-    audit = auditor()
-    rows = audit.step().sheet[NAMES].assign(negated=False)
-    status = audit.step(rows)
-    assert (status.labels_used, len(status.triples)) == (0, 0)
-    assert "has no column named label" in status.explain()
-    rows.to_csv(status.next_sheet, index=False)
-    assert step().labels_used == 0
-    assert audit.step(answers(rows)).labels_used == len(rows)
-
-
-@quick
 def test_the_graph_may_change_but_the_pool_is_fixed_at_the_start():
     triples = list(TRUTH)
     assert finish(rounds=1, graph=triples[:50]).counts["candidates"] == 850
@@ -196,7 +154,6 @@ def test_the_graph_may_change_but_the_pool_is_fixed_at_the_start():
     assert not set(triples_of(finish().triples)) & set(triples[:50])
 
 
-@quick
 @pytest.mark.parametrize("size", [1, 30])
 def test_a_pool_smaller_than_the_budget_is_settled(size):
     status = finish(pool=POOL[:size])
@@ -204,12 +161,26 @@ def test_a_pool_smaller_than_the_budget_is_settled(size):
     assert {t for t in triples_of(POOL[:size]) if TRUTH[t]} <= set(triples_of(status.triples))
 
 
-@quick
-def test_a_target_out_of_reach_says_so_and_aims_lower():
-    assert "out of reach" in finish(rounds=1, precision=0.999).explain()
+def test_a_target_out_of_reach_accepts_only_what_was_labelled():
     status = finish(precision=0.999)
     assert (status.accepted, status.certified_precision) == (0, None)
-    assert status.progress.by_precision[0.8] > 100
+    assert set(status.triples["basis"]) == {"labelled"}
+
+
+def test_pure_noise_certifies_nothing_above_its_own_rate():
+    """The real judge, with a column, on labels that are coin tosses."""
+    rng = np.random.default_rng(0)
+    tosses = dict(zip(TRUTH, rng.random(len(TRUTH)) < 0.5, strict=True))
+    audit = auditor(judge=None, use="confidence", budget=200, precision=0.8, sheet_size=70)
+    status = audit.step()
+    while status.sheet is not None:
+        status = audit.step(
+            status.sheet.assign(label=[tosses[t] for t in triples_of(status.sheet)])
+        )
+    assert status.labels_used == 200
+    assert status.counts["labelled_true"] < 125
+    assert status.accepted <= 5  # a lucky few may pass as being half true, which they are
+    assert np.mean([tosses[triple] for triple in triples_of(status.triples)]) > 0.95
 
 
 @pytest.mark.parametrize(

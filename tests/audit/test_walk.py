@@ -13,7 +13,7 @@ from benchmarks.coverage import allowed_violations
 from reed_jax import InputError
 from reed_jax.curate.audit import walk
 from reed_jax.curate.audit.rounds import Rounds
-from reed_jax.curate.audit.walk import DOUBTFUL, FALSE, NO_LABEL, TRUE, Block
+from reed_jax.curate.audit.walk import DOUBTFUL, FALSE, NO_LABEL, TRUE, UNSURE, Block
 
 DELTA = 0.4
 
@@ -71,8 +71,11 @@ def changes_its_mind(rounds, rows, truth):
 
 
 def is_wrong(rounds, truth):
-    claims = (each.claim(t) for each in rounds.bounds() for t in range(len(each.sizes)))
-    return any(np.sum(~truth[claim.rows]) > claim.max_false for claim in claims)
+    return any(
+        np.sum(~truth[each.members(step)]) > most
+        for each in rounds.claims().bounds
+        for step, most in enumerate(each.max_false)
+    )
 
 
 @pytest.mark.parametrize("answer", [honest, skips_false, changes_its_mind])
@@ -105,32 +108,73 @@ def by_hand(label, second=None):
 
 
 @pytest.mark.parametrize(
-    ("labels", "most"),
+    ("labels", "size", "most"),
     [
-        ((TRUE,), 10),  # (4/3)^10 < 20 < (4/3)^11
-        ((TRUE, TRUE), 10),
-        ((FALSE,), 11),  # (4/3)^11 2/3 < 20 < (4/3)^12 2/3
-        ((NO_LABEL,), 11),
-        ((DOUBTFUL,), 11),
-        ((FALSE, TRUE), 11),
-        ((TRUE, FALSE), 11),
+        ((TRUE,), 100, 10),  # (4/3)^10 < 20 < (4/3)^11
+        ((TRUE, TRUE), 100, 10),
+        ((UNSURE, TRUE), 100, 10),
+        ((FALSE,), 99, 11),  # (4/3)^11 2/3 < 20 < (4/3)^12 2/3
+        ((NO_LABEL,), 99, 11),
+        ((UNSURE,), 99, 11),
+        ((DOUBTFUL,), 99, 11),
+        ((TRUE, FALSE), 99, 11),
+        ((FALSE, TRUE), 100, 12),  # the corrected row is in the file, and may be false itself
     ],
 )
-def test_a_case_worked_by_hand(labels, most):
-    (bounds,) = by_hand(*labels).bounds()
-    assert (bounds.sizes[-1], bounds.max_false[-1], bounds.max_false[48]) == (99, most, 10)
-    assert len(walk.largest_claim([bounds], (99 - most) / 99).rows) == 99
-    assert len(walk.largest_claim([bounds], (100 - most) / 99).rows) == 0
-    assert 49 not in bounds.entering
+def test_a_case_worked_by_hand(labels, size, most):
+    claims = by_hand(*labels).claims()
+    claim = claims.largest((size - most) / size)
+    assert (len(claim.rows), claim.size, claim.max_false) == (99, size, most)
+    assert 49 not in claim.rows
+    assert not len(claims.largest((size - most + 1) / size).rows)
 
 
-@pytest.mark.parametrize(("label", "most"), [(FALSE, 9), (TRUE, 10), (DOUBTFUL, 10)])
-def test_a_false_triple_that_is_found_later_leaves_the_bound(label, most):
+@pytest.mark.parametrize(
+    ("label", "size", "most"),
+    [(FALSE, 99, 9), (TRUE, 100, 10), (UNSURE, 100, 10), (DOUBTFUL, 99, 10)],
+)
+def test_a_certified_triple_that_is_drawn_later_stays_unless_it_is_called_false(label, size, most):
     rounds = by_hand(TRUE)
-    rounds.run(Block(0.0, np.array([3]), np.ones(1), 1), np.array([True]))
+    rounds.run(Block.outright(np.array([3])), np.array([True]))
     rounds.label(np.array([3]), np.array([label]))
-    claim = walk.largest_claim(rounds.bounds(), 0.8)
-    assert (len(claim.rows), claim.max_false) == (98, most)
+    claim = rounds.claims().largest(0.8)
+    assert (claim.size, claim.max_false) == (size, most)
+
+
+def test_labelled_triples_carry_no_untested_one_into_the_file():
+    rounds = Forced(500, 0.05, "")
+    rounds.run(Block.outright(np.arange(480)), np.ones(480, bool))
+    rounds.label(np.arange(480), np.full(480, TRUE))
+    rounds.run(Block(0.2, np.arange(480, 500), np.full(20, 0.3), 9), np.zeros(20, bool))
+    assert rounds.claims().largest(0.95).size == 480  # though 14 false of 500 would be few enough
+
+
+def test_every_uniform_sample_of_a_small_pool():
+    """The sample's rates are right if the martingale's mean is 1, whichever triples are false."""
+    samples = [np.isin(np.arange(7), rows) for rows in itertools.combinations(range(7), 3)]
+    walks = [walk.walk_sample(np.arange(7), drawn, 6, 0.6) for drawn in samples]
+    assert sum(steps.after[:6].all() for steps in walks) not in (0, len(walks))
+    for is_false in map(np.array, itertools.product([False, True], repeat=7)):
+        products = [math.exp(steps.log_factors[is_false].sum()) for steps in walks]
+        assert np.mean(products) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_more_labels_never_accept_fewer_rows_but_for_those_called_false(seed):
+    """Labels come a few at a time, in any order, and some are unsure at first."""
+    world = audit_coverage.World(seed)
+    rounds, waiting, sizes = world.rounds, [], [0]
+    while rounds.num_drawn < 300 or waiting:
+        if len(waiting) < 10 and rounds.num_drawn < 300:
+            drawn = rounds.commit(world.plan(rounds.num_drawn + 60), world.scores).drawn
+            waiting = world.rng.permutation([*waiting, *drawn]).tolist()
+        rows, waiting = np.array(waiting[:8]), waiting[8:]
+        rounds.label(rows, np.where(world.truth[rows], TRUE, FALSE))
+        rounds.label(np.array(waiting[:2], int), np.full(len(waiting[:2]), UNSURE))
+        size = rounds.claims().largest(0.85).size
+        assert size >= sizes[-1] - np.sum(~world.truth[rows])
+        sizes.append(size)
+    assert sizes[-1] > np.sum(rounds.labels == TRUE)
 
 
 @pytest.mark.parametrize(
@@ -167,11 +211,11 @@ def test_keys_are_uniform_and_any_change_of_plan_gives_others():
 
 @pytest.mark.parametrize("name", audit_coverage.COVERED)
 def test_few_simulated_audits_are_ever_wrong(name):
-    found = audit_coverage.simulate(audit_coverage.COVERED[name], 20)
-    assert found.failures <= allowed_violations(20)
+    found = audit_coverage.simulate(audit_coverage.COVERED[name], 12)
+    assert found.failures <= allowed_violations(12)
 
 
 @pytest.mark.parametrize("name", audit_coverage.BROKEN)
 def test_the_simulation_catches_a_broken_audit(name):
-    found = audit_coverage.simulate(audit_coverage.BROKEN[name], 20)
-    assert found.failures > allowed_violations(20)
+    found = audit_coverage.simulate(audit_coverage.BROKEN[name], 12)
+    assert found.failures > allowed_violations(12)

@@ -7,7 +7,7 @@ import pathlib
 import pytest
 
 import reed_jax
-from reed_jax.curate.audit.true_share import interval
+from reed_jax.curate.audit.accuracy import interval
 from reed_jax.data.splits import is_as_drawn
 from tests.verbs.world import FACTS, TRIPLES
 
@@ -46,7 +46,7 @@ def test_the_records_of_the_first_release_open():
 
 
 def test_a_relation_with_no_label_or_no_other_triple_has_the_plain_interval():
-    unseen, complete = interval(0, 0, 7, 0.05), interval(3, 4, 4, 0.05)
+    unseen, complete = interval(0, 0, 0, 7, 0.05), interval(3, 1, 4, 4, 0.05)
     assert (unseen.low, unseen.high, unseen.estimate) == (0, 1, None)
     assert complete.low == complete.high == 0.75
 

@@ -44,16 +44,25 @@ def test_a_column_is_learned_and_a_new_entity_is_marked():
 
 
 @pytest.mark.usefixtures("shown")
-def test_a_column_that_changed_after_the_draw_voids_the_guarantee():
+def test_a_column_that_changed_after_the_draw_is_refused():
     sheet, _ = labelled(POOL["confidence"] > 0.5)
-    sample(POOL, "sheet.csv", n=200, seed=0)
+    assert "confidence" not in sample(POOL, "sheet.csv", n=200, seed=0, use="confidence").sheet
     marked = POOL.assign(checked=POOL["head"].isin(sheet.loc[sheet["label"], "head"]))
     assert certify(sheet, marked[::-1], use="confidence").is_guarantee
-    assert "'checked' as it is now" in certify(sheet, marked, use="confidence,checked").explain()
-    assert not certify(
-        sheet, POOL.assign(confidence=marked["checked"]), use="confidence"
-    ).is_guarantee
-    with pytest.raises(InputError, match="whole file of candidates"):
-        certify(sheet, POOL[~POOL["head"].isin(sheet["head"])], use="confidence")
-    with pytest.raises(InputError, match="certifies ReED alone"):
-        certify(sheet, POOL, use="confidence", method="pac-bayes")
+    for pool, options, message in (
+        (marked, {"use": "confidence,checked"}, "'checked' as it is now"),
+        (POOL.assign(confidence=marked["checked"]), {}, "'confidence' as it is now"),
+        (POOL[~POOL["head"].isin(sheet["head"])], {}, "whole file of candidates"),
+        (POOL, {"method": "pac-bayes"}, "certifies ReED alone"),
+    ):
+        with pytest.raises(InputError, match=message):
+            certify(sheet, pool, **{"use": "confidence"} | options)
+
+
+def test_pure_noise_gives_no_claim_that_beats_chance():
+    truth = np.random.default_rng(1).random(400) < 0.5
+    sheet, draw = labelled(truth)
+    audit = certify(sheet, POOL, draw=draw, use="confidence", precision=0.8, **QUICK)
+    assert audit.certified_unseen_error > 0.5
+    assert audit.true_share.low < truth.mean() < audit.true_share.high
+    assert not audit.verdicts["accepted"].any()

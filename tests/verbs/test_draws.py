@@ -1,19 +1,21 @@
 import collections
+import dataclasses
 import json
 import pathlib
 
+import pandas as pd
 import pytest
 from scipy import stats
 
-from reed_jax import Draw, InputError, read_triples, sample
-from reed_jax.curate.audit.draws import Pool
+from reed_jax import Draw, InputError, certify, read_triples, sample
+from reed_jax.curate.audit.pool import Inputs, Pool
 from tests.verbs.world import FACTS, TRIPLES, contents, triples_of, with_labels, write_csv
 
 
 def test_every_pair_is_equally_likely():
-    table = read_triples(TRIPLES[:6])
-    pool = Pool(table.vocabulary, table.triples)
-    counts = collections.Counter(frozenset(pool.draw(2, seed)) for seed in range(3000))
+    pool, draw = Pool(Inputs(read_triples(TRIPLES[:6]), None), []), sample(TRIPLES[:6], n=2).draw
+    draws = (dataclasses.replace(draw, seed=seed).drawn_from(pool, 2) for seed in range(3000))
+    counts = collections.Counter(map(frozenset, draws))
     assert len(counts) == 15
     assert stats.chisquare(list(counts.values())).pvalue > 0.01
 
@@ -39,6 +41,28 @@ def test_a_fresh_seed_is_recorded(tmp_path):
 def test_a_record_of_format_1_is_still_the_draw_of_its_seed():
     record = Draw.read(pathlib.Path(__file__).parent / "format_1" / "sheet.csv.draw.json")
     assert sample(TRIPLES, n=len(record.rows), seed=record.seed).draw == record
+    audit = certify(with_labels(record.rows), TRIPLES, draw=record, accuracy_only=True)
+    assert audit.true_share.labelled == len(record.rows)
+
+
+def test_a_record_of_format_1_keeps_its_rows_and_its_claim_on_unlabelled_triples(shown):
+    """Its keys come from the seed and the triples alone."""
+    pool = pd.DataFrame(TRIPLES, columns=["head", "relation", "tail"]).assign(confidence=0.5)
+    new, bare = sample(pool, n=200, seed=0).draw, sample(TRIPLES, n=200, seed=0).draw
+    old = dataclasses.replace(new, rows=bare.rows, format_version=1)
+    audit = certify(with_labels(old.rows), pool, draw=old, precision=0.2)
+    assert audit.certified_precision == audit.acceptance.precision >= 0.2
+
+
+def test_a_column_or_a_graph_that_may_know_a_draws_labels_gets_another_draw():
+    pool = pd.DataFrame(TRIPLES, columns=["head", "relation", "tail"])
+    first = set(sample(pool, n=100, seed=0).draw.rows)
+    fitted = pool.assign(guess=[triple in first for triple in TRIPLES])
+    for again in (
+        sample(fitted, n=100, seed=0),
+        sample(pool, graph=[("a", "b", "c")], n=100, seed=0),
+    ):
+        assert len(first & set(again.draw.rows)) < 35  # 21 by chance
 
 
 def test_sampling_replaces_nothing_unasked(tmp_path):

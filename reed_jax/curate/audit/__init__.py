@@ -1,1 +1,1 @@
-"""The records of an audit: its draw, the evidence that it rests on, and its result."""
+"""The engine of `reed audit`, `reed sample` and `reed certify`."""

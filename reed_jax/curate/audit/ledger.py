@@ -1,26 +1,36 @@
-"""The record of an audit in rounds: one JSON object a line, each with a hash of all before it.
+"""What an audit remembers: its own ledger, and the other tries at the same candidates.
 
-Lines are only ever added, and the file is replaced in one rename. Opening it replays every draw.
+A ledger has one JSON object a line, each with a hash of all before it. Lines are only ever added,
+and the file is replaced in one rename. Opening it replays every draw.
 """
 
 import hashlib
+import itertools
 import json
+import logging
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import platformdirs
 
 from reed_jax.curate.audit.rounds import Round, Rounds
-from reed_jax.curate.audit.walk import DOUBTFUL, FALSE, NO_LABEL, TRUE, Block
+from reed_jax.curate.audit.walk import DOUBTFUL, FALSE, NO_LABEL, TRUE, UNSURE, Block
 from reed_jax.errors import InputError
 from reed_jax.io.atomic import write_file
 from reed_jax.io.versioned import header
+from reed_jax.options.audit import DEFAULT_DELTA
 
-FORMAT_VERSION = 1
+_LOG = logging.getLogger("reed_jax")
+FORMAT_VERSION = 2  # from which a claim is about the whole of accepted.csv
+LEDGER = "ledger.jsonl"
+SEED_BITS = 52  # every reader of JSON keeps such a number exact
 _KIND = "audit ledger"
-_WORDS = {TRUE: "true", FALSE: "false", DOUBTFUL: "disputed"}
+_WORDS = {TRUE: "true", FALSE: "false", DOUBTFUL: "disputed", UNSURE: "unsure"}
 _RESTORE = "Restore it from a copy. Your labels are also in the sheets."
+_DIGITS = 24  # of a hash, in a file's name
 
 
 class Opening(NamedTuple):
@@ -40,19 +50,19 @@ def _hash(previous: str, entry: dict[str, Any]) -> str:
 class Ledger:
     """An audit's state. Each change is a new entry, which `save` adds to the file."""
 
-    def __init__(self, path: Path, opening: Opening) -> None:
-        self.path, self.opening = path, opening
+    def __init__(self, opening: Opening, version: int) -> None:
+        self.opening = opening
         self.settings: dict[str, Any] = {}
         self.hashes: list[str] = []
         self._moved_on_from = 0
         self._stored, self._pending = b"", b""
         size = opening.num_candidates - len(opening.left_out)
-        self.rounds = Rounds(size, opening.delta, secret=json.dumps(opening))
+        self.rounds = Rounds(size, opening.delta, json.dumps(opening), whole_file=version >= 2)
 
     @classmethod
-    def start(cls, path: Path, opening: Opening) -> "Ledger":
-        ledger = cls(path, opening)
-        ledger._add(header(_KIND, FORMAT_VERSION) | opening._asdict())
+    def start(cls, opening: Opening, version: int = FORMAT_VERSION) -> "Ledger":
+        ledger = cls(opening, version)
+        ledger._add(header(_KIND, version) | opening._asdict())
         return ledger
 
     @classmethod
@@ -60,7 +70,8 @@ class Ledger:
         stored = path.read_bytes()
         entries, hashes = _verified(path, stored.splitlines())
         try:
-            ledger = cls(path, Opening(*(entries[0][name] for name in Opening._fields)))
+            opening = Opening(*(entries[0][name] for name in Opening._fields))
+            ledger = cls(opening, entries[0]["format_version"])
             for entry in entries[1:]:
                 ledger._replay(entry)
         except (KeyError, IndexError, TypeError, ValueError) as error:
@@ -70,12 +81,17 @@ class Ledger:
 
     @property
     def num_closed(self) -> int:
-        """How many rounds count. The last waits until half of its sheet is labelled."""
+        """How many rounds are over. The last waits until half of its sheet has an answer."""
         rounds = self.rounds.rounds
         if len(rounds) == self._moved_on_from:
             return len(rounds)
         labels = self.rounds.labels[rounds[-1].drawn]
         return len(rounds) - bool(2 * np.sum(labels != NO_LABEL) < len(labels))
+
+    @property
+    def content(self) -> bytes:
+        ending = b"\n" if self._stored and not self._stored.endswith(b"\n") else b""
+        return self._stored + ending + self._pending
 
     def _add(self, entry: dict[str, Any]) -> None:
         self.hashes.append(_hash(self.hashes[-1] if self.hashes else "", entry))
@@ -92,7 +108,7 @@ class Ledger:
                 done.depths[:] = np.array(entry["depths"], float)
             case "labels":
                 for label, word in _WORDS.items():
-                    rows = np.array(entry[word], np.int64)
+                    rows = np.array(entry.get(word, []), np.int64)
                     self.rounds.label(rows, np.full(len(rows), label))
             case "settings":
                 self.settings = entry["settings"]
@@ -110,8 +126,18 @@ class Ledger:
         if self.settings | settings != self.settings:
             self._record({"entry": "settings", "settings": self.settings | settings})
 
+    def remember_words(self, label_words: str | None) -> list[str]:
+        """Every --label-words so far, the latest last."""
+        words = self.settings.get("label_words", [])
+        if label_words:
+            words = [*(each for each in words if each != label_words), label_words]
+            self.set(label_words=words)
+        return words
+
     def add_labels(self, rows: np.ndarray, labels: np.ndarray) -> None:
-        """Notes those that are new or changed."""
+        """Notes those that are new or changed. To become unsure of a label is to contradict it."""
+        is_retracted = (labels == UNSURE) & (self.rounds.known[rows] != NO_LABEL)
+        labels = np.where(is_retracted, DOUBTFUL, labels)
         is_news = self.rounds.labels[rows] != labels
         if is_news.any():
             by_word = {word: rows[is_news & (labels == k)].tolist() for k, word in _WORDS.items()}
@@ -123,7 +149,7 @@ class Ledger:
         if self.num_closed < len(rounds) and (labels[rounds[-1].drawn] != NO_LABEL).any():
             self._record({"entry": "move on", "round": len(rounds)})
 
-    def add_round(self, block: Block, log_odds: np.ndarray) -> Round:
+    def add_round(self, block: Block, log_odds: np.ndarray | None = None) -> Round:
         """Nobody may see the draw before `save`."""
         done = self.rounds.commit(block, log_odds)
         plan = {"level": block.level, "size": block.size}
@@ -132,17 +158,15 @@ class Ledger:
         self._add({"entry": "round", "drawn": done.drawn.tolist(), "depths": depths, **plan})
         return done
 
-    def save(self) -> None:
+    def save(self, path: Path) -> None:
         if not self._pending:
             return
-        if (self.path.read_bytes() if self.path.exists() else b"") != self._stored:
+        if (path.read_bytes() if path.exists() else b"") != self._stored:
             raise InputError(
-                f"Another process changed {self.path} just now. Run the command again, by itself."
+                f"Another process changed {path} just now. Run the command again, by itself."
             )
-        ending = b"\n" if self._stored and not self._stored.endswith(b"\n") else b""
-        content = self._stored + ending + self._pending
-        write_file(self.path, content)
-        self._stored, self._pending = content, b""
+        write_file(path, self.content)
+        self._stored, self._pending = self.content, b""
 
 
 def _verified(path: Path, lines: Sequence[bytes]) -> tuple[list[dict[str, Any]], list[str]]:
@@ -166,3 +190,37 @@ def _verified(path: Path, lines: Sequence[bytes]) -> tuple[list[dict[str, Any]],
         entries.append(entry)
         hashes.append(stated)
     return entries, hashes
+
+
+def other_tries(
+    kind: str, candidates_sha256: str, digests: Sequence[str], delta: float
+) -> list[float]:
+    """Notes a try on this account, outside any audit's folder. Returns the deltas of the others.
+
+    `digests` name the steps of the try. Each leaves a file that is named after itself and the step
+    before, so the steps on one pool form a tree, and each leaf is a try. Starting again, or copying
+    a folder and going another way, adds a leaf. Repeating a try step for step does not.
+    """
+    state = os.environ.get("REED_STATE") or platformdirs.user_state_dir("reed_jax")
+    folder = Path(state).expanduser() / kind / candidates_sha256[:_DIGITS]
+    names = ["start", *(digest[:_DIGITS] for digest in digests)]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        deltas = {x.stem: float(x.read_text() or DEFAULT_DELTA) for x in folder.glob("*.round")}
+        for link in map("-".join, itertools.pairwise(names)):
+            deltas[link] = max(delta, deltas.get(link, 0))
+            (folder / f"{link}.round").write_text(repr(deltas[link]))
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot keep count of the tries at these candidates in {folder}: {error}. Set the "
+            "environment variable REED_STATE to a folder that you can write to."
+        ) from error
+    parents = dict(link.split("-")[::-1] for link in deltas)
+    leaves = [name for name in parents if name not in parents.values()]
+
+    def is_ours(name: str) -> bool:
+        return name == names[-1] or (name in parents and is_ours(parents[name]))
+
+    if digests:  # a copy of this try may have gone further
+        leaves.remove(next(filter(is_ours, leaves)))
+    return [deltas[f"{parents[name]}-{name}"] for name in leaves]

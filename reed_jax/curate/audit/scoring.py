@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from reed_jax.curate.audit.columns import pool_columns
-from reed_jax.curate.audit.pool import AuditPool
+from reed_jax.curate.audit.pool import Pool
 from reed_jax.curate.judging.pool_judge import PoolJudge
 from reed_jax.errors import InputError
 from reed_jax.options.judge import JudgeOptions
@@ -21,14 +20,14 @@ _LARGEST_SCORE = 1e30
 
 
 def reed_scorer(
-    pool: AuditPool,
+    pool: Pool,
     options: JudgeOptions,
     model: dict[str, Any],
     cache: Path,
     progress: Callable[[int, int], None] | None,
 ) -> Scorer:
     """`model` holds the fields of `Config` that the user chose."""
-    columns = pool_columns(pool.table, options.use, pool.triples, pool.vocabulary)
+    columns = pool.columns(options.use)
     config = None
     if model and pool.known.size:
         config = practical_config_for(
@@ -57,7 +56,7 @@ def reed_scorer(
     return score
 
 
-def own_scorer(pool: AuditPool, judge: OwnJudge) -> Scorer:
+def own_scorer(pool: Pool, judge: OwnJudge) -> Scorer:
     def score(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
         label = pd.array(np.full(len(pool), None), "boolean")
         label[rows] = labels

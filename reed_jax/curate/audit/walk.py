@@ -1,4 +1,4 @@
-"""The test behind an audit in rounds. It knows neither a model nor how a block was chosen.
+"""The test behind every accepted set. It knows neither a model nor how a block was chosen.
 
 A round walks down a block of undrawn triples, and draws each for labelling at its own rate. A
 triple that is passed over rises to the block's *level*. If many false triples had reached a high
@@ -13,10 +13,11 @@ import numpy as np
 
 from reed_jax.errors import InputError
 
-# What is known of a triple. DOUBTFUL is one that has been called both true and false.
-TRUE, FALSE, NO_LABEL, DOUBTFUL = 1, 0, -1, 2
+# What was said of a triple. DOUBTFUL is one whose labels contradict each other.
+TRUE, FALSE, NO_LABEL, DOUBTFUL, UNSURE = 1, 0, -1, 2, 3
 _ROUNDING = 1e-9  # relative; far above the error of the sums, and on the safe side
 _LARGEST_BET = 0.999  # of `least_rate / rate`: nearer to 1, a cost loses its digits
+_LARGEST_SAMPLE_BET = 0.95
 
 
 class Block(NamedTuple):
@@ -26,6 +27,11 @@ class Block(NamedTuple):
     rows: np.ndarray  # int64 [b]: distinct undrawn triples of the pool, in the order of the walk
     rates: np.ndarray  # float64 [b]: the chance that each is drawn
     size: int  # the walk stops at this many draws
+
+    @staticmethod
+    def outright(rows: np.ndarray) -> "Block":
+        """Draws all of `rows`, and stakes nothing."""
+        return Block(0.0, rows, np.ones(len(rows)), len(rows))
 
 
 class Steps(NamedTuple):
@@ -41,18 +47,6 @@ class Steps(NamedTuple):
     def join(parts: Sequence["Steps"]) -> "Steps":
         none = Steps(np.zeros(0, np.int64), np.zeros(0, bool), *np.zeros((3, 0)))
         return Steps(*(np.concatenate(column) for column in zip(none, *parts, strict=True)))
-
-
-class Claim(NamedTuple):
-    """At most `max_false` of the unlabelled triples `rows` are false."""
-
-    rows: np.ndarray
-    max_false: int
-
-    @property
-    def precision(self) -> float | None:
-        size = len(self.rows)
-        return (size - self.max_false) / size if size else None
 
 
 def least_rate(stake: np.ndarray) -> np.ndarray:
@@ -93,6 +87,22 @@ def walk(block: Block, levels: np.ndarray, keys: np.ndarray) -> Steps:
     return Steps(rows, drawn, before, after, np.where(drawn, -cost(stakes, rates), stakes))
 
 
+def walk_sample(rows: np.ndarray, drawn: np.ndarray, num_staked: int, bet: float) -> Steps:
+    """A uniform sample as a walk. `drawn` marks it among `rows`, whose order must not depend on it.
+
+    Given the earlier steps, a row is in the sample at the rate: sample left / rows left. Only the
+    first `num_staked` rows rise to a level, and none for which that rate has fallen too low.
+    `bet` is least_rate / rate at the first step.
+    """
+    places = np.arange(len(rows))
+    rates = (drawn.sum() - (np.cumsum(drawn) - drawn)) / (len(rows) - places)
+    level = -math.log1p(-bet * rates[0])
+    is_staked = (places < num_staked) & (least_rate(np.array(level)) <= _LARGEST_SAMPLE_BET * rates)
+    stakes = np.where(is_staked, level, 0.0)
+    log_factors = np.where(drawn, -cost(stakes, np.where(is_staked, rates, 1)), stakes)
+    return Steps(rows, drawn, np.zeros(len(rows)), stakes, log_factors)
+
+
 def allowances(steps: Steps, known: np.ndarray, delta: float) -> np.ndarray:
     """A_t for t = 0, 1, ...: the levels of the unlabelled false triples add up to less than it.
 
@@ -107,44 +117,86 @@ def allowances(steps: Steps, known: np.ndarray, delta: float) -> np.ndarray:
 
 
 class Bounds(NamedTuple):
-    """For one level, a bound after each step. The sets only grow."""
+    """For one level, a set of unlabelled triples after each step, and a bound on its false ones."""
 
-    entering: np.ndarray  # the rows that reach the level and are still unlabelled, in order
-    sizes: np.ndarray  # [steps]: U_t, so the set after step t is `entering[: sizes[t]]`
-    max_false: np.ndarray  # [steps]: B_t
+    rows: np.ndarray  # [steps], as the others
+    changes: np.ndarray  # 1 where the step's row joins the set, and -1 where it leaves
+    max_false: np.ndarray
+    passed: np.ndarray  # how many triples have been passed over at the level, labelled since or not
 
     @property
-    def precisions(self) -> np.ndarray:
-        return (self.sizes - self.max_false) / np.maximum(self.sizes, 1)
+    def sizes(self) -> np.ndarray:
+        return np.cumsum(self.changes)
 
-    def claim(self, step: int) -> Claim:
-        return Claim(self.entering[: self.sizes[step]], int(self.max_false[step]))
+    def members(self, step: int) -> np.ndarray:
+        rows, changes = self.rows[: step + 1], self.changes[: step + 1]
+        return np.setdiff1d(rows[changes > 0], rows[changes < 0])
 
 
 def bounds(steps: Steps, known: np.ndarray, delta: float) -> Iterator[Bounds]:
     """Every bound that the walk gives. With probability 1 - delta they all hold."""
     allowed = allowances(steps, known, delta)[1:]
-    is_open = known == NO_LABEL
-    is_open[steps.rows[steps.drawn]] = False
+    is_unlabelled = known[steps.rows] == NO_LABEL
     for level in np.unique(steps.after[steps.after > 0]):
-        enters = is_open[steps.rows] & (steps.before < level) & (level <= steps.after)
-        sizes = np.cumsum(enters)
+        joins = ~steps.drawn & (steps.before < level) & (level <= steps.after)
+        leaves = steps.drawn & (level <= steps.before)
+        changes = is_unlabelled * (joins.astype(np.int64) - leaves)
         most = np.floor((allowed + _ROUNDING * (1 + np.abs(allowed))) / level)
         # An allowance below 0 shows that this audit is one of the unlucky, so it claims nothing.
-        most = np.where(allowed < 0, sizes, np.minimum(most, sizes))
-        yield Bounds(steps.rows[enters], sizes, most.astype(np.int64))
+        most = np.minimum(np.where(allowed < 0, np.inf, most), np.cumsum(changes))
+        yield Bounds(steps.rows, changes, most.astype(np.int64), np.cumsum(joins))
 
 
-def largest_claim(all_bounds: Sequence[Bounds], precision: float) -> Claim:
-    """The largest set that is certified at `precision`, with the lowest bound that it has."""
-    claims = [Claim(np.zeros(0, np.int64), 0)]
-    for each in all_bounds:
-        passing = np.flatnonzero(each.precisions >= precision)
-        if passing.size:
-            largest = passing[each.sizes[passing] == each.sizes[passing[-1]]]
-            claims.append(each.claim(largest[np.argmin(each.max_false[largest])]))
-    return max(claims, key=lambda claim: (len(claim.rows), -claim.max_false))
+class Claim(NamedTuple):
+    """At most `max_false` of the `size` triples that a claim covers are false.
+
+    They are the unlabelled `rows` and, in a claim on the whole file, those labelled true.
+    """
+
+    rows: np.ndarray
+    size: int
+    max_false: int
+
+    @staticmethod
+    def empty() -> "Claim":
+        return Claim(np.zeros(0, np.int64), 0, 0)
+
+    @property
+    def precision(self) -> float | None:
+        """None unless it certifies some unlabelled triple."""
+        return (self.size - self.max_false) / self.size if len(self.rows) else None
 
 
-def highest_precision(all_bounds: Sequence[Bounds]) -> float:
-    return max((float(each.precisions.max()) for each in all_bounds), default=0.0)
+class Claims(NamedTuple):
+    """All that an audit may claim now."""
+
+    bounds: list[Bounds]
+    labelled: int = 0  # triples labelled true that a claim covers
+    corrected: int = 0  # those of them that have had another label, and so count as false
+
+    def precisions(self, each: Bounds) -> np.ndarray:
+        """The highest target that the set of each step meets.
+
+        A target above a half also asks that half of the triples passed over are shown to be true.
+        Otherwise the labelled triples would carry a few untested ones into the file.
+        """
+        sizes = each.sizes + self.labelled
+        whole = (sizes - each.max_false - self.corrected) / np.maximum(sizes, 1)
+        tested = (each.passed - each.max_false) / np.maximum(each.passed, 1)
+        return (each.sizes > 0) * np.where(tested >= 0.5, whole, np.minimum(whole, tested))
+
+    def largest(self, precision: float) -> Claim:
+        """The largest set that is certified at `precision`, with the lowest bound that it has."""
+        claims = [Claim(np.zeros(0, np.int64), self.labelled, self.corrected)]
+        for each in self.bounds:
+            passing, sizes = np.flatnonzero(self.precisions(each) >= precision), each.sizes
+            if passing.size:
+                longest = passing[sizes[passing] == sizes[passing].max()]
+                step = longest[np.argmin(each.max_false[longest])]
+                rows, most = each.members(step), int(each.max_false[step]) + self.corrected
+                claims.append(Claim(rows, len(rows) + self.labelled, most))
+        return max(claims, key=lambda claim: (claim.size, -claim.max_false))
+
+    @property
+    def highest_precision(self) -> float:
+        return max((float(self.precisions(each).max()) for each in self.bounds), default=0.0)

@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = vars(build_parser().parse_args(argv))
         prepare_jax()
         import_methods(arguments.pop("modules"))
-        if arguments["verb"] in ("fit", "certify"):
+        if arguments["verb"] == "fit":
             logging.getLogger("reed_jax").info("Reading the data, and compiling the model ...")
         from reed_jax.curate.cli import verbs  # late, so that `--help` is instant
 

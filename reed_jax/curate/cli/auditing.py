@@ -16,14 +16,13 @@ def _as_flag(option: tuple[str, Any]) -> str:
     return f"{flag(name)}={value}"
 
 
-def _sampling(report: Report, candidates: str, graph: str | None, reading: Report) -> str:
-    """`reading` is the options that were given. The record repeats them for the candidates only."""
-    command = ["reed", "certify", report["out"], "--candidates", candidates]
-    if graph:
+def _sampling(report: Report, arguments: dict[str, Any]) -> str:
+    """The record repeats the reading options for the candidates only."""
+    command = ["reed", "certify", report["out"], "--candidates", arguments["candidates"]]
+    if graph := arguments["graph"]:
         command += ["--graph", graph]
-    if graph and reading:
+    if graph and (reading := given(arguments, ReadOptions)):
         command += [*map(_as_flag, reading.items()), "--options-for", "graph"]
-    command += ["--out", "audit"]
     lines = ["Drew {n:,} of {candidates:,} candidates into {out}.".format(**report)]
     if known := report["known_left_out"]:
         lines.append(f"Left out {known:,} others that are in the graph.")
@@ -32,10 +31,13 @@ def _sampling(report: Report, candidates: str, graph: str | None, reading: Repor
         f"{100 * report['true_share_margin']:.1f} points either way, or "
         f"{100 * report['true_share_margin_at_90']:.1f} if nine in ten are true.",
         f"The draw is recorded in {report['draw']}; keep it beside the sheet.",
-        "Put true or false in the label column of every row. You may sort the rows, but not skip "
-        "or replace any. Then run:",
-        f"  {shlex.join(command)}",
+        "Put true, false or unsure in the label column. Then, for the accuracy by relation, run:",
+        f"  {shlex.join(command)} --accuracy-only --out accuracy",
     ]
+    if not arguments.get("even"):
+        command += ["--use", arguments["use"]] if arguments.get("use") else []
+        lines.append("Or, for an accepted set and a verdict on every candidate too:")
+        lines.append(f"  {shlex.join(command)} --out certified")
     return "\n".join(lines)
 
 
@@ -51,18 +53,16 @@ def sample(**arguments: Any) -> Result:
         "true_share_margin": draw.margin(),
         "true_share_margin_at_90": draw.margin(0.9),
     }
-    return report, _sampling(
-        report, arguments["candidates"], arguments["graph"], given(arguments, ReadOptions)
-    )
+    return report, _sampling(report, arguments)
 
 
 def certify(**arguments: Any) -> Result:
     with progress_bar() as progress:
         audit = reed_jax.certify(progress=progress, **arguments)
     out = arguments["out"]
-    closing = f"The verdicts, the accepted set, this certificate and the model are in {out}."
+    closing = f"The results are in {out}."
     if audit.precisions is not None:
-        closing += " For another precision, filter its precisions.csv; do not run this again."
+        closing += " For another precision, filter its precisions.csv."
     return audit.as_dict() | {"out": out}, f"{audit.explain()}\n\n{closing}"
 
 

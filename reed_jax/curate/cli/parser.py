@@ -8,6 +8,7 @@ from reed_jax.options.audit import CERTIFY_DEFAULTS, AuditOptions, RoundsOptions
 from reed_jax.options.command import Parser, add_flags
 from reed_jax.options.config import Config
 from reed_jax.options.data import ReadOptions, SplitOptions
+from reed_jax.options.declare import flag
 from reed_jax.options.importing import add_import_flag
 from reed_jax.options.judge import FitJudgeOptions, JudgeOptions
 from reed_jax.options.verbs import (
@@ -128,15 +129,23 @@ def _add_audit_verbs(verbs: Any) -> None:
     add_flags(sample, SampleOptions())
     sample.add_argument("-n", type=int, default=argparse.SUPPRESS, help="Short for --n.")
 
-    summary = "Judge the other candidates, with a bound on how many verdicts are wrong."
+    summary = "From a labelled sample: how much is true, an accepted set, and bounded verdicts."
     certify = _verb(verbs, "certify", summary, "LABELLED --candidates CANDIDATES --out DIR")
-    certify.add_argument("labelled", metavar="LABELLED", help="The sheet, with every row labelled.")
+    certify.add_argument("labelled", metavar="LABELLED", help="The sheet, with its labels.")
     certify.add_argument("--candidates", required=True, help=_CANDIDATES)
     certify.add_argument("--graph", metavar="FACTS", help="Triples known before the draw.")
     certify.add_argument("--draw", metavar="FILE", help="The .draw.json, if it is not nearby.")
-    _add_out(certify, "DIR", "The folder for the verdicts, the certificate and the model.")
+    _add_out(certify, "DIR", "The folder for the results.")
     add_flags(certify, AuditOptions())
-    add_flags(certify.add_argument_group("the certificate"), CERTIFY_DEFAULTS)
+    claims = certify.add_argument_group("the certificate")
+    reworded = {
+        "precision": "The share of accepted.csv that must be true.",
+        "holdout_share": "The share of the labels that certify, and are not trained on.",
+    }
+    add_flags(claims, CERTIFY_DEFAULTS, skip=list(reworded))
+    for name, text in reworded.items():
+        text += f" Default: {getattr(CERTIFY_DEFAULTS, name)}."
+        claims.add_argument(flag(name), type=float, default=argparse.SUPPRESS, help=text)
     add_flags(certify.add_argument_group("the judge"), JudgeOptions())
     _add_model_flags(certify)
 

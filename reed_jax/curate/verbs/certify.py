@@ -1,30 +1,32 @@
-"""`reed certify`: from a labelled sample to certified verdicts on the other candidates."""
+"""`reed certify`: from one labelled sample to a pool's accuracy, an accepted set and verdicts."""
 
 import dataclasses
+import hashlib
 import logging
+from collections.abc import Callable
 from typing import Any, Unpack, cast
 
 import numpy as np
 import pandas as pd
 
+from reed_jax.bounds.holdout import max_unseen_errors
 from reed_jax.certificates.learner import Classifier
 from reed_jax.certificates.protocol import certify_pool
-from reed_jax.certificates.records import CertifiedModel
-from reed_jax.curate.audit.columns import note_column, pool_columns
-from reed_jax.curate.audit.draws import Draw, column_fingerprint
-from reed_jax.curate.audit.evidence import Evidence
-from reed_jax.curate.audit.files import AuditReader, generated_among
+from reed_jax.certificates.records import Acceptance, Certificate
+from reed_jax.curate.audit.accuracy import accuracy_of
+from reed_jax.curate.audit.draws import Draw
+from reed_jax.curate.audit.ledger import LEDGER, other_tries
+from reed_jax.curate.audit.planner import sample_bet
+from reed_jax.curate.audit.pool import Pool
 from reed_jax.curate.audit.result import Audit, audit_outputs
-from reed_jax.curate.audit.true_share import true_share
+from reed_jax.curate.audit.rounds import Rounds
+from reed_jax.curate.audit.samples import LabelledSample, open_sample
+from reed_jax.curate.audit.status import label_counts, total_risk
+from reed_jax.curate.audit.walk import FALSE, TRUE, Claim, Claims, walk_sample
 from reed_jax.curate.fitted import Fitted
 from reed_jax.curate.judging.learning import JudgedPool, JudgeLearner
-from reed_jax.curate.verbs.fit import Progress
-from reed_jax.data.ride_along import with_evidence
 from reed_jax.data.sources import input_files
-from reed_jax.data.triple_sets import (
-    labels_in,
-    named,
-)
+from reed_jax.data.triple_sets import labels_in, named
 from reed_jax.errors import InputError
 from reed_jax.io.atomic import check_folder
 from reed_jax.io.ownership import PathLike, as_path
@@ -37,12 +39,14 @@ from reed_jax.options.data import ReadOptions
 from reed_jax.options.judge import JudgeOptions
 from reed_jax.options.keywords import CertifyKeywords
 from reed_jax.options.verbs import share_out
-from reed_jax.records import Dataset, Labelled
+from reed_jax.records import Dataset, Labelled, among, rows_in
 from reed_jax.saving.exports import check_export_is_no_input
 from reed_jax.training.certifying import ReedLearner
 from reed_jax.training.defaults import practical_config_for
 
 _LOG = logging.getLogger("reed_jax")
+# The parts of delta, where there is a model. They add up to 1.
+_FOR_ACCURACY, _FOR_ACCEPTED, _FOR_VERDICTS = 0.25, 0.5, 0.25
 
 
 def certify(
@@ -53,16 +57,15 @@ def certify(
     graph: Any = None,
     draw: Draw | PathLike | None = None,
     overwrite: bool = False,
-    progress: Progress | None = None,
+    progress: Callable[[int, int], None] | None = None,
     **options: Unpack[CertifyKeywords],
 ) -> Audit:
-    """Trains on `graph` and part of the sample `labelled`, and bounds the errors on the rest.
+    """Bounds how much of `candidates` is true, accepts a set, and gives verdicts with a bound.
 
-    The result is a guarantee if `labelled` is the whole of a draw that `sample` recorded from these
-    candidates, or on `attest_uniform=True` if there is no record. `draw` names the record where
-    it is not found nearby. `options` are `attest_uniform`, `options_for`, `format`, `base`, `use`,
-    `evidence` and the fields of `CertifyOptions`, `Config` and `ReadOptions`. Choose them before
-    seeing a result.
+    `labelled` is a draw that `sample` recorded, or any uniform sample on `attest_uniform=True`.
+    `draw` names the record where it is not found nearby. The model learns from `graph` and part of
+    the sample; with `accuracy_only=True` there is none. `options` are those two, `options_for`,
+    `format`, `base`, `use`, `evidence` and the fields of `CertifyOptions`, `Config`, `ReadOptions`.
     """
     own, bounding, judged, chosen, reading = share_out(
         options, AuditOptions, CertifyOptions, JudgeOptions, Config, ReadOptions
@@ -73,93 +76,96 @@ def certify(
         raise InputError(f"--method {how.method} certifies ReED alone. Drop it, or drop --use.")
     check_base(asked.base)
     inputs = tuple(path.absolute() for path in input_files(labelled, candidates, graph, draw))
+    earlier = None
     if out is not None:
         check_folder(out, audit_outputs(out, asked.format), overwrite=overwrite, inputs=inputs)
         check_export_is_no_input(as_path(out) / "model", inputs)
-    files = AuditReader(asked, ReadOptions(**reading))
-    evidence, record, pool = files.evidence(labelled, candidates, graph, draw)
-    columns = pool_columns(pool, judging.use, evidence.pool, evidence.vocabulary)
-    caveats = [*evidence.caveats, *_later_columns(columns, record)]
-    for caveat in caveats:
-        _LOG.warning("This will not be a guarantee. %s", caveat)
-    config = _config(evidence, chosen)
-    setting = (config, evidence.vocabulary, evidence.known)
-    learner: Any = ReedLearner(*setting, progress=progress)
-    if how.method == "holdout" and not judging.is_reed_alone:
-        learner = JudgeLearner(*setting, judging, evidence.pool, columns, progress)
-    result = certify_pool(
-        learner,
-        evidence.labelled,
-        evidence.unlabelled,
-        how,
-        sampling=evidence.sampling,
-        caveats=caveats,
-        generated=generated_among(candidates, evidence.pool, evidence.vocabulary),
+        earlier = as_path(out) / LEDGER
+    sample = open_sample(
+        labelled, candidates, graph, draw, asked, ReadOptions(**reading), how.delta, earlier
     )
-    verdicts = named(
-        evidence.vocabulary,
-        evidence.unlabelled,
-        score=result.margins,
-        verdict=result.verdicts,
-        accepted=False if result.accepted is None else result.accepted,
-        known=labels_in(evidence.unlabelled, evidence.withheld),
-        **note_column(
-            evidence.unlabelled, evidence.known if evidence.known.size else evidence.labelled
-        ),
-    )
-    verdicts = with_evidence(verdicts, evidence.unlabelled, evidence.vocabulary, pool)
-    fitted = _fitted(evidence, result.model)
-    audit = Audit(
-        result.certificate, result.acceptance, verdicts, fitted, record, evidence.counts, inputs
-    )
-    if audit.is_guarantee:
-        relations, delta = evidence.vocabulary.relations, result.certificate.delta
-        share = true_share(evidence.labelled, evidence.unlabelled, relations, delta)
-        precisions = _precisions(evidence, result)
-        audit = dataclasses.replace(audit, true_share=share, precisions=precisions)
+    has_model = not (asked.accuracy_only or sample.draw.even)
+    audit = _measured(sample, candidates, how.delta, _FOR_ACCURACY if has_model else 1.0)
+    if has_model:
+        audit = _judged(audit, sample, _learner(sample, how, judging, chosen, progress), how)
+    audit = dataclasses.replace(audit, ledger=sample.ledger.content, inputs=inputs)
     if out is not None:
         audit.save(out, overwrite=overwrite, format=asked.format, base=asked.base)
     return audit
 
 
-def _later_columns(columns: pd.DataFrame | None, draw: Draw | None) -> list[str]:
-    """A column that was filled in while labelling says more of the sample than of the rest."""
-    if columns is None or draw is None:
-        return []
-    return [
-        f"The record of the draw does not have the column {name!r} as it is now, so the labels may "
-        "have leaked into it. Give the candidates that `reed sample` was given, or drop it from "
-        "--use."
-        for name, cells in columns.items()
-        if column_fingerprint(cells) not in draw.columns_sha256
-    ]
+def _measured(sample: LabelledSample, candidates: Any, delta: float, part: float) -> Audit:
+    """All that needs no model, with that `part` of delta."""
+    pool, rounds = sample.pool, sample.ledger.rounds
+    counts = pool.counts | label_counts(rounds)
+    counts |= {
+        "labelled": len(rounds.labelled()[0]),
+        "unlabelled": len(pool) - rounds.num_drawn,
+        "labels_not_drawn": sample.num_strays,
+        "generated": pool.generated(candidates),
+        "other_audits": len(sample.other_deltas),
+    }
+    return Audit(
+        certificate=None,
+        acceptance=None,
+        verdicts=None,
+        fitted=None,
+        draw=sample.draw if sample.is_recorded else None,
+        counts=counts,
+        true_share=accuracy_of(sample.by_relation(), part * delta, even=sample.draw.even),
+        delta=total_risk(delta, sum(sample.other_deltas)),
+        remarks=tuple(sample.notes),
+    )
 
 
-def _fitted(evidence: Evidence, classifier: Classifier) -> Fitted:
-    seen, none = Labelled.join([evidence.known, evidence.labelled]), Labelled.empty()
-    dataset = Dataset("audit", evidence.vocabulary, seen, none, none)
-    if isinstance(classifier, JudgedPool):
-        return dataclasses.replace(Fitted.of(classifier.model, dataset), judge=classifier.judge)
-    return Fitted.of(cast(Model, classifier), dataset)
+class _Watched:
+    """A learner that is not shown the triples `unclear`, and whose first ranking is kept.
+
+    `rest` are the pool's triples outside the training part, and `margins` their scores.
+    """
+
+    def __init__(self, learner: Any, unclear: np.ndarray) -> None:
+        self._learner, self._unclear = learner, unclear
+
+    def fit(self, train: Labelled, pool: np.ndarray) -> Classifier:
+        train = train.take(~among(train.triples, self._unclear))
+        if not train.size:
+            raise InputError("No row of the training part has a label. Label more of the sheet.")
+        model = self._learner.fit(train, pool)
+        self.rest, self.margins = pool, np.array(model.margins(pool), np.float64)
+        return model
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._learner, name)
 
 
-def _precisions(evidence: Evidence, result: CertifiedModel) -> pd.DataFrame | None:
-    """Lets the user choose another target from this run, since a second run may train otherwise."""
-    if result.acceptance is None or result.reference_margins is None:
-        return None
-    best = result.acceptance.precisions(result.reference_margins)
-    rows = np.flatnonzero(best)
-    return named(evidence.vocabulary, evidence.unlabelled[rows], certified_precision=best[rows])
-
-
-def _config(evidence: Evidence, chosen: dict[str, Any]) -> Config:
+def _learner(
+    sample: LabelledSample,
+    how: CertifyOptions,
+    judging: JudgeOptions,
+    chosen: dict[str, Any],
+    progress: Callable[[int, int], None] | None,
+) -> _Watched:
     """The defaults may depend on the size of the sample, but not on its triples or labels."""
-    known = evidence.known
+    pool, ledger, known = sample.pool, sample.ledger, sample.pool.known
+    columns = pool.columns(judging.use)
+    sample.check_judge_inputs(columns)
+    if ledger.rounds.is_drawn.all():
+        raise InputError("Every candidate is in the sample. Give --accuracy-only.")
+    unclear = np.flatnonzero(ledger.rounds.is_drawn & ~np.isin(ledger.rounds.known, (TRUE, FALSE)))
+    if unclear.size and how.method != "holdout":
+        raise InputError(
+            f"--method {how.method} needs a clear label for every drawn row, and {len(unclear):,} "
+            f"have none, such as {pool.names(unclear[:1])[0]}. Label them, or drop --method."
+        )
+    # Labels that come after the first model only tighten its bounds, so they make no second try.
+    unclear = np.union1d(unclear, np.array(ledger.settings.get("not_learned", []), np.int64))
+    ledger.set(not_learned=unclear.tolist())
     config = practical_config_for(
         chosen,
-        num_entities=len(evidence.vocabulary.entities),
-        num_training=known.size + evidence.labelled.size,
-        validates=evidence.labelled.size > 1,
+        num_entities=len(pool.vocabulary.entities),
+        num_training=known.size + ledger.rounds.num_drawn,
+        validates=True,
         has_features=False,
     )
     if known.size and known.labels.all() and not config.negatives and config.loss != "one-vs-all":
@@ -167,4 +173,129 @@ def _config(evidence: Evidence, chosen: dict[str, Any]) -> Config:
             "The graph has only true triples and --negatives is 0, so the model may learn to call "
             "everything true."
         )
-    return config
+    learner: Any = ReedLearner(config, pool.vocabulary, known, progress=progress)
+    if how.method == "holdout" and not judging.is_reed_alone:
+        setting = (config, pool.vocabulary, known)
+        learner = JudgeLearner(*setting, judging, pool.triples, columns, progress)
+    return _Watched(learner, pool.triples[unclear])
+
+
+def _judged(audit: Audit, sample: LabelledSample, learner: _Watched, how: CertifyOptions) -> Audit:
+    """`audit` with the verdicts and the accepted set."""
+    pool, rounds = sample.pool, sample.ledger.rounds
+    unseen = np.flatnonzero(~rounds.is_drawn)
+    unseen = unseen[np.argsort(pool.places[unseen])]
+    result = certify_pool(
+        learner,
+        Labelled(pool.triples, rounds.known == TRUE).take(rounds.is_drawn),
+        pool.triples[unseen],
+        how.replace(delta=_FOR_VERDICTS * how.delta),
+        sampling="recorded" if sample.is_recorded else "attested",
+        generated=audit.counts["generated"],
+    )
+    scores = np.array(result.model.margins(pool.triples), np.float64)
+    scores[unseen] = result.margins
+    certificate = _at_its_worst(result.certificate, learner, pool, rounds)
+    known = labels_in(pool.triples, pool.in_graph)
+    is_accepted = np.zeros(len(pool), bool)
+    if how.precision is not None:
+        audit = _with_accepted(audit, sample, learner, how, scores)
+        is_accepted[cast(Claim, audit.claim).rows] = True
+    rows, labels = rounds.labelled()
+    learned = Labelled(pool.triples[rows], labels)
+    verdicts = pool.frame(
+        unseen,
+        score=result.margins,
+        verdict=result.verdicts,
+        accepted=is_accepted[unseen],
+        known=known[unseen],
+        **pool.notes(unseen, pool.known if pool.known.size else learned),
+    )
+    # Whatever the claims depend on, beside the labels, tells this try from another.
+    outcome = hashlib.sha256(f"{sample.draw.digest} {how.precision} {how.method}".encode())
+    for array in (learner.rest, learner.margins, result.margins):
+        outcome.update(array.tobytes())
+    tries = other_tries("audits", pool.inputs.fingerprint, [outcome.hexdigest()], how.delta)
+    others = max(tries, sample.other_deltas, key=sum)
+    return dataclasses.replace(
+        audit,
+        certificate=certificate,
+        verdicts=verdicts,
+        fitted=_fitted(pool, learned, result.model),
+        counts=audit.counts | {"other_audits": len(others)},
+        delta=total_risk(how.delta, sum(others)),
+    )
+
+
+def _at_its_worst(bound: Certificate, learner: _Watched, pool: Pool, rounds: Rounds) -> Certificate:
+    """Counts each unclear held-out row as an error. `certify_pool` took it to be false."""
+    rows = rows_in(learner.rest, pool.triples)
+    is_unclear = rounds.is_drawn[rows] & ~np.isin(rounds.known[rows], (TRUE, FALSE))
+    if not is_unclear.any():
+        return bound
+    errors = int(bound.terms["certifying_errors"] + np.sum(learner.margins[is_unclear] < 0))
+    most = max_unseen_errors(errors, bound.num_certifying, bound.num_unseen, bound.delta)
+    terms: dict[str, float] = {"certifying_errors": errors}
+    return dataclasses.replace(bound, max_errors=most, baseline_errors=most, terms=terms)
+
+
+def _with_accepted(
+    audit: Audit, sample: LabelledSample, learner: _Watched, how: CertifyOptions, scores: np.ndarray
+) -> Audit:
+    """Walks down the ranking of the model that saw no held-out label, as `reed audit` does."""
+    pool, rounds = sample.pool, sample.ledger.rounds
+    target, delta = cast(float, how.precision), _FOR_ACCEPTED * how.delta
+    # Shuffled, or triples with equal scores would be walked in the order of their names.
+    order = np.random.default_rng(0).permutation(len(learner.rest))
+    order = order[np.argsort(-learner.margins[order], kind="stable")]
+    rows, margins = rows_in(learner.rest, pool.triples)[order], learner.margins[order]
+    bet = sample_bet(int(rounds.is_drawn[rows].sum()), target)
+    steps = walk_sample(rows, rounds.is_drawn[rows], int(np.sum(margins > 0)), bet)
+    claims = rounds.claims(steps, delta)
+    claim, true = claims.largest(target), np.flatnonzero(rounds.labels == TRUE)
+    reach = 1 + int(np.flatnonzero(np.isin(rows, claim.rows)).max(initial=-1))
+    passed, threshold = rows[:reach][steps.drawn[:reach]], float(margins[reach - 1])
+    acceptance = Acceptance(
+        delta=delta,
+        sampling="recorded" if sample.is_recorded else "attested",
+        caveats=(),
+        num_unseen=audit.counts["unlabelled"],
+        target=target,
+        threshold=threshold if reach else None,
+        certifying_passed=len(passed),
+        certifying_false=int(np.sum(rounds.known[passed] != TRUE)),
+        num_thresholds=1,
+        best_precision=claims.highest_precision,
+        num_accepted=len(claim.rows),
+        max_false=min(claim.max_false, len(claim.rows)),
+    )
+    certified = claim.rows[np.argsort(pool.places[claim.rows])]
+    return dataclasses.replace(
+        audit,
+        acceptance=acceptance,
+        claim=claim,
+        accepted=pool.accepted(
+            true, certified, scores, known=labels_in(pool.triples, pool.in_graph)
+        ),
+        precisions=_precisions(pool, claims, true),
+    )
+
+
+def _precisions(pool: Pool, claims: Claims, true: np.ndarray) -> pd.DataFrame:
+    """Lets the user choose another target from this run, since a second run is a second try."""
+    rows, best = [true], [np.ones(len(true))]
+    for each in claims.bounds:  # a sample has one level, so its sets only grow
+        from_here = np.maximum.accumulate(claims.precisions(each)[::-1])[::-1]
+        is_in_some = (each.changes > 0) & (from_here > 0)
+        rows.append(each.rows[is_in_some])
+        best.append(from_here[is_in_some])
+    triples = pool.triples[np.concatenate(rows)]
+    return named(pool.vocabulary, triples, certified_precision=np.concatenate(best))
+
+
+def _fitted(pool: Pool, labelled: Labelled, classifier: Classifier) -> Fitted:
+    seen, none = Labelled.join([pool.known, labelled]), Labelled.empty()
+    dataset = Dataset("audit", pool.vocabulary, seen, none, none)
+    if isinstance(classifier, JudgedPool):
+        return dataclasses.replace(Fitted.of(classifier.model, dataset), judge=classifier.judge)
+    return Fitted.of(cast(Model, classifier), dataset)
