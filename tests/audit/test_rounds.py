@@ -179,8 +179,7 @@ def test_pure_noise_certifies_nothing_above_its_own_rate():
         )
     assert status.labels_used == 200
     assert status.counts["labelled_true"] < 125
-    assert status.accepted <= 5  # a lucky few may pass as being half true, which they are
-    assert np.mean([tosses[triple] for triple in triples_of(status.triples)]) > 0.95
+    assert status.accepted == 0
 
 
 @pytest.mark.parametrize(

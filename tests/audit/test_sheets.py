@@ -126,12 +126,12 @@ def test_a_negation_column_is_nobodys_label(done):
 
 
 def test_unsure_is_an_answer_and_label_words_are_remembered(done):
-    words = done["label"].map({True: "ja", False: "nein"})
+    words = done["label"].map({True: "jep", False: "nix"})
     words[:15] = ["unsure", "?", "I don't know"] * 5
     reed_jax.write_table(done.assign(label=words), FIRST, overwrite=True)
-    with pytest.raises(InputError, match=r"row 17: '(ja|nein)' is not a label"):
+    with pytest.raises(InputError, match=r"row 17: '(jep|nix)' is not a label"):
         step()
-    status = step(label_words="ja,nein")
+    status = step(label_words="jep,nix")
     assert (status.counts["rounds"], status.counts["blank"]) == (1, 15)
     assert finish().labels_used == 100
 

@@ -72,7 +72,7 @@ def test_accuracy_is_the_hypergeometric_interval_and_needs_no_model(reed, tmp_pa
 
 def test_an_even_sample_measures_rare_relations_and_weighs_them_by_their_size(shown):
     sizes = {"common": 2000, "rare": 100, "tiny": 4}
-    pool = [(f"h{i}", name, "t") for name, size in sizes.items() for i in range(size)]
+    pool = [(f"h{i}", name, f"t{i}") for name, size in sizes.items() for i in range(size)]
     draw = sample(pool, n=104, even=True, seed=0).draw
     audit = certify([(*row, row[1] == "common") for row in draw.rows], pool, draw=draw)
     share = audit.true_share

@@ -14,7 +14,7 @@ from scipy import special
 
 from reed_jax.curate.audit import walk
 from reed_jax.curate.audit.rounds import Rounds
-from reed_jax.curate.audit.walk import TRUE, Block, cost, least_rate
+from reed_jax.curate.audit.walk import LEAST_TESTED, TRUE, Block, cost, least_rate
 
 _ROUNDS = 5  # after the pilot
 _LEAST_SHEET = 20
@@ -93,10 +93,11 @@ def _plans(at: Position, level: float, labels: int, precision: float) -> Iterato
     # What a triple adds to the allowance if it is drawn and false.
     charges = cost(np.maximum(level - levels, 0), np.where(is_walked, rates, 1)) - levels
     charged, noise = ((drawn * risks * charges**power).cumsum(1) for power in (1, 2))
-    gained = at.spacing * is_walked - (drawn * risks if at.whole_file else drawn)
-    sizes = at.labelled + at.spacing * np.sum(~is_walked) + gained.cumsum(1)
+    passed = at.spacing * np.sum(~is_walked) + (at.spacing * is_walked - drawn).cumsum(1)
+    sizes = passed + at.labelled + at.whole_file * (drawn * (1 - risks)).cumsum(1)
+    may_be_false = np.minimum((1 - precision) * sizes, (1 - min(precision, LEAST_TESTED)) * passed)
     spare = labels - drawn.cumsum(1)
-    slack = (1 - precision) * level * sizes - at.allowance - charged
+    slack = level * may_be_false - at.allowance - charged
     margins = slack / np.sqrt(noise + (at.doubt * charged) ** 2 + 1e-12)
     margins[spare < 0] = -np.inf
     # Even a label that certifies nothing may add its own triple to the file.

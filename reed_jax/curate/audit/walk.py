@@ -15,6 +15,7 @@ from reed_jax.errors import InputError
 
 # What was said of a triple. DOUBTFUL is one whose labels contradict each other.
 TRUE, FALSE, NO_LABEL, DOUBTFUL, UNSURE = 1, 0, -1, 2, 3
+LEAST_TESTED = 0.5  # see `Claims.precisions`
 _ROUNDING = 1e-9  # relative; far above the error of the sums, and on the safe side
 _LARGEST_BET = 0.999  # of `least_rate / rate`: nearer to 1, a cost loses its digits
 _LARGEST_SAMPLE_BET = 0.95
@@ -122,7 +123,8 @@ class Bounds(NamedTuple):
     rows: np.ndarray  # [steps], as the others
     changes: np.ndarray  # 1 where the step's row joins the set, and -1 where it leaves
     max_false: np.ndarray
-    passed: np.ndarray  # how many triples have been passed over at the level, labelled since or not
+    # The share shown to be true, of the set and of the triples that have left it by a true label.
+    tested: np.ndarray
 
     @property
     def sizes(self) -> np.ndarray:
@@ -136,15 +138,17 @@ class Bounds(NamedTuple):
 def bounds(steps: Steps, known: np.ndarray, delta: float) -> Iterator[Bounds]:
     """Every bound that the walk gives. With probability 1 - delta they all hold."""
     allowed = allowances(steps, known, delta)[1:]
-    is_unlabelled = known[steps.rows] == NO_LABEL
+    labels = known[steps.rows]
     for level in np.unique(steps.after[steps.after > 0]):
         joins = ~steps.drawn & (steps.before < level) & (level <= steps.after)
-        leaves = steps.drawn & (level <= steps.before)
-        changes = is_unlabelled * (joins.astype(np.int64) - leaves)
+        moves = joins.astype(np.int64) - (steps.drawn & (level <= steps.before))
+        changes = moves * (labels == NO_LABEL)
         most = np.floor((allowed + _ROUNDING * (1 + np.abs(allowed))) / level)
         # An allowance below 0 shows that this audit is one of the unlucky, so it claims nothing.
-        most = np.minimum(np.where(allowed < 0, np.inf, most), np.cumsum(changes))
-        yield Bounds(steps.rows, changes, most.astype(np.int64), np.cumsum(joins))
+        most = np.where(allowed < 0, np.inf, most)
+        passed = np.cumsum(changes + moves * (labels == TRUE))
+        tested = np.maximum(passed - most, 0) / np.maximum(passed, 1)
+        yield Bounds(steps.rows, changes, np.minimum(most, changes.cumsum()).astype(int), tested)
 
 
 class Claim(NamedTuple):
@@ -182,8 +186,8 @@ class Claims(NamedTuple):
         """
         sizes = each.sizes + self.labelled
         whole = (sizes - each.max_false - self.corrected) / np.maximum(sizes, 1)
-        tested = (each.passed - each.max_false) / np.maximum(each.passed, 1)
-        return (each.sizes > 0) * np.where(tested >= 0.5, whole, np.minimum(whole, tested))
+        met = np.where(each.tested >= LEAST_TESTED, whole, np.minimum(whole, each.tested))
+        return (each.sizes > 0) * met
 
     def largest(self, precision: float) -> Claim:
         """The largest set that is certified at `precision`, with the lowest bound that it has."""
