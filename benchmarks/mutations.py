@@ -25,7 +25,13 @@ _KL, _RUNS = "bounds/test_transductive.py", "training/test_runs.py"
 _STEPS, _PROTOCOL = "training/test_optimization.py", "certificates"
 _MEASURED = "bounds/test_measured_inequalities.py"
 _SHORTCUTS = "training/test_shortcuts.py"
+_MONOTONE = "bounds/test_monotonicity.py"
 MUTATIONS = (
+    Mutation(
+        "bounds/order.py", "log_size + 2 * (f.log_sensitivity - jnp.log(margin))", "3.0", _MONOTONE
+    ),
+    Mutation("bounds/order.py", "math.log(f.L) + growth + ", "", _MONOTONE),
+    Mutation("bounds/margin.py", "sampling + log_budget / 2,", "0 * log_budget,", _MONOTONE),
     Mutation(
         "training/active.py",
         "(needed > capacity)",
@@ -119,8 +125,8 @@ MUTATIONS = (
     ),
     Mutation(
         "models/matrices.py",
-        " * math.sqrt(self.leaves[0].shape[1])",
-        "",
+        "return super().norm(blocks, relations) * math.sqrt(self.leaves[0].shape[1])",
+        "return super().norm(blocks, relations)",
         _MARGIN,
         "hole or each_norm",
     ),
@@ -148,7 +154,7 @@ MUTATIONS = (
     ),
     Mutation(
         "data/splits.py",
-        'generator(seed, "split").permutation(pool.size)',
+        "generator(seed, purpose).permutation(pool.size)",
         "np.arange(pool.size)",
         "data",
     ),

@@ -7,9 +7,10 @@ import pytest
 from scipy import stats
 
 import reed_jax
-from reed_jax import Weights, extend
+from reed_jax import extend
 from reed_jax.bounds import tight
 from reed_jax.bounds.arithmetic import Ball
+from reed_jax.bounds.checking import largest_movement
 from reed_jax.bounds.margin import assemble
 from reed_jax.bounds.order import explicit_polynomial
 from reed_jax.models.forward import all_representations
@@ -38,28 +39,6 @@ def block_norms(leaf, array):
     return np.linalg.norm(np.reshape(array, (-1, *leaf.block_sides)), 2, axis=(1, 2))
 
 
-def at_radius(leaves, noise, radii):
-    """Scales each block of noise to its radius. A block of radius 0 gets large noise instead."""
-    scaled = {}
-    for leaf in leaves:
-        lengths = np.where(radii[leaf.name] > 0, radii[leaf.name], 5.0)
-        scales = lengths / np.maximum(block_norms(leaf, noise[leaf.name]), 1e-300)
-        scaled[leaf.name] = noise[leaf.name] * scales.reshape(-1, *[1] * (len(leaf.shape) - 1))
-    return scaled
-
-
-@jax.jit
-def movement(noise, network, weights, pick):
-    """How far noise moves each score, and the gradient of the movements weighted by `pick`."""
-
-    def moved(noise):
-        params = jax.tree.map(jnp.add, weights.params, noise)
-        return reed_jax.scores(network, Weights(params, {}), TRIPLES).T
-
-    scores, pull = jax.vjp(moved, noise)
-    return scores, pull(pick)[0]
-
-
 @jax.jit
 def claims(network, weights, sigmas):
     plan = tight.noise_plan(network, TRIPLES)
@@ -79,27 +58,8 @@ def claims(network, weights, sigmas):
 
 @pytest.mark.parametrize("options", GENERIC + ENCODED + SHALLOW, ids=name_of)
 def test_no_noise_moves_a_score_further_than_claimed(options, float64):
-    network, weights = small.model(**options)
-    leaves, rng = network.architecture.leaves, np.random.default_rng(0)
-    sigmas = np.array([1e-5, 0.01, 0.3])
-    radii, drifts, s, log_size, degree = jax.device_get(claims(network, weights, sigmas))
-    zeros, nothing = jax.tree.map(np.zeros_like, weights.params), np.zeros((2, len(TRIPLES)))
-    clean, closest = np.asarray(movement(zeros, network, weights, nothing)[0]), 0.0
-    assert np.abs(clean).max() <= np.exp(log_size)
-    for sigma, drift in zip(sigmas, drifts, strict=True):
-        limits = {name: sigma * radius for name, radius in radii.items()}
-        widest = max(limit.max() for limit in limits.values())
-        assert drift.max() <= np.exp(log_size) * ((1 + widest / s) ** degree - 1)
-        for _ in range(8):
-            pick = nothing.copy()
-            pick[rng.integers(2), rng.integers(len(TRIPLES))] = rng.choice([-1, 1])
-            direction = {leaf.name: rng.normal(size=leaf.shape) for leaf in leaves}
-            for _ in range(4):  # random noise, then noise that follows one score's gradient
-                noise = at_radius(leaves, direction, limits)
-                scores, direction = jax.device_get(movement(noise, network, weights, pick))
-                assert (np.abs(scores - clean) <= drift * (1 + 1e-9)).all()
-                closest = max(closest, (np.abs(scores - clean) / drift).max())
-    assert closest > 0.02  # the attack is strong enough to expose a wrong constant
+    ratio = largest_movement(*small.model(**options), TRIPLES)
+    assert 0.02 < ratio <= 1 + 1e-9  # the attack is strong enough to expose a wrong constant
 
 
 def test_noise_stays_in_range_at_least_half_the_time():

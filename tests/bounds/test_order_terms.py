@@ -5,12 +5,9 @@ import math
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import reed_jax
-from reed_jax import Factors, log_order_term, log_simplified_term, measure_factors
-from reed_jax.backends import in_float64
+from reed_jax import log_order_term, log_simplified_term, measure_factors
 from tests import small
 
 M, N, MARGIN, DELTA = 80, 120, 0.5, 0.05
@@ -100,15 +97,6 @@ def test_a_shared_matrix_counts_once(options, count):
     )
 
 
-@pytest.mark.parametrize("decoder", ["td", "sm"])
-def test_mean_is_no_worse_than_sum(decoder):
-    terms = [
-        log_order_term(measure(*small.model(decoder=decoder, aggregator=name), M, N), MARGIN)
-        for name in ("mean", "sum")
-    ]
-    assert terms[0] < terms[1]
-
-
 def test_deep_networks_do_not_overflow_float32():
     network, weights = small.model(decoder="sm", layers=12, aggregator="sum", sharing="shared")
     weights = jax.tree.map(lambda x: x * 100, weights)
@@ -116,66 +104,8 @@ def test_deep_networks_do_not_overflow_float32():
     assert math.log(np.finfo(np.float32).max) < bound.log_gap < np.inf
 
 
-reals = st.floats(0.05, 50)
-factors = st.builds(
-    Factors,
-    s=reals,
-    k_r=st.tuples(reals, reals, reals).map(np.array),
-    entity_norm=reals,
-    relation_norm=reals,
-    log_structure=st.just(0.0),
-    c_phi=st.just(1.0),
-    c_rho=st.floats(0.1, 2),
-    c_psi=st.floats(0.1, 2),
-    N_w=st.integers(2, 5000),
-    d=st.integers(1, 5000),
-    L=st.integers(1, 5),
-    m=st.integers(20, 5000),
-    N=st.integers(5100, 9000),
-    translational=st.booleans(),
-)
-ratios = st.floats(1.01, 10)
-
-
-def terms(f, margin=MARGIN, delta=DELTA):
-    with in_float64():
-        return np.array([log_order_term(f, margin, delta), log_simplified_term(f)])
-
-
-@pytest.mark.parametrize("name", ["s", "k_r", "N_w", "d"])
-@given(f=factors, ratio=ratios)
-def test_terms_grow_with(name, f, ratio):
-    value = getattr(f, name)
-    larger = {"k_r": lambda: value * np.array([1, ratio, 1]), "s": lambda: value * ratio}
-    grown = f.replace(**{name: larger.get(name, lambda: math.ceil(value * ratio))()})
-    assert (terms(grown) >= terms(f)).all()
-    assert name == "d" or terms(grown)[1] > terms(f)[1]
-
-
-@given(factors)
-def test_terms_grow_with_depth_when_a_layer_does_not_shrink(f):
-    """The order term needs s tau >= 1, and its simplified form s sum_r k_r >= 1."""
-    f = f.replace(s=max(f.s, 1 / (1 + f.c_rho * f.c_psi * f.k_r.sum())))
-    # In zeta = 2 eta + ||X_rel|| the second summand does not grow with tau.
-    f = f.replace(s=max(f.s, 1.0)) if f.translational else f
-    assert terms(f.replace(L=f.L + 1))[0] >= terms(f)[0]
-    f = f.replace(s=max(f.s, 1 / f.k_r.sum()))
-    assert terms(f.replace(L=f.L + 1))[1] > terms(f)[1]
-
-
 def test_small_weights_make_depth_lower_the_terms():
+    """So the condition under which test_monotonicity.py has them rise is needed."""
     f = measure(*small.model(), M, N).replace(s=0.05)
-    assert (terms(f.replace(L=3)) < terms(f)).all()
-
-
-@given(factors, ratios)
-def test_order_term_falls_with_margin_and_delta(f, ratio):
-    assert terms(f, margin=MARGIN * ratio)[0] <= terms(f)[0]
-    assert terms(f, delta=DELTA * ratio)[0] <= terms(f)[0]
-    shallow = f.replace(L=0)  # where nothing drowns delta
-    assert terms(shallow, delta=DELTA * ratio)[0] < terms(shallow)[0]
-
-
-@given(factors, st.integers(1, 80))
-def test_order_term_falls_with_m_where_theta_has_its_closed_form(f, more):
-    assert terms(f.replace(m=f.m + more))[0] < terms(f)[0]
+    assert log_order_term(f.replace(L=3), MARGIN) < log_order_term(f, MARGIN)
+    assert log_simplified_term(f.replace(L=3)) < log_simplified_term(f)

@@ -1,0 +1,56 @@
+"""`check_method` passes methods that are right, and names what is wrong with others."""
+
+import jax.numpy as jnp
+import pytest
+
+import reed_jax
+from reed_jax import Config, extend, graphs
+from reed_jax.bounds import checking
+from reed_jax.models import methods
+from reed_jax.options import config
+
+
+@pytest.fixture(autouse=True)
+def own_registries():
+    lists = (config.AGGREGATORS, config.DECODER_NAMES)
+    before = [list(names) for names in lists]
+    yield
+    for names, old in zip(lists, before, strict=True):
+        names[:] = old
+    graphs.OWN_AGGREGATORS.pop("mine", None)
+    methods.DECODERS.pop("mine", None)
+
+
+class Understated(extend.Family):
+    def multiply(self, factors, rows):
+        return 30 * rows * factors[None]
+
+    def norm(self, blocks, relations):
+        return blocks[self.leaves[0].name]
+
+
+@pytest.mark.slow
+def test_an_aggregator_of_ones_own_passes():
+    def by_sender(graph, num_nodes):
+        return 1 / jnp.bincount(graph.senders, length=num_nodes)[graph.senders]
+
+    extend.register_aggregator("mine", weights=by_sender)
+    lines = reed_jax.check_method(Config(aggregator="mine", decoder="sm"))
+    assert len(lines) == 11 and lines[-1].startswith("Noise moves a score at most")
+
+
+@pytest.mark.slow
+def test_a_norm_that_is_too_small_and_a_constant_term_are_named(monkeypatch):
+    extend.register_decoder("mine", lambda space: Understated(space.vectors("r", 1.0)))
+    monkeypatch.setattr(checking, "log_simplified_term", lambda factors: 0 * factors.s + 3)
+    with pytest.raises(AssertionError) as failure:
+        reed_jax.check_method(Config(decoder="mine"))
+    *others, last = str(failure.value).splitlines()
+    assert len(others) == 7 and all("The simplified term does not rise" in x for x in others)
+    assert "times as far as claimed" in last
+
+
+def test_a_method_without_a_margin_bound_is_refused():
+    extend.register_aggregator("mine", function=lambda messages, *_: messages[:6])
+    with pytest.raises(reed_jax.InputError, match="weighted sum"):
+        reed_jax.check_method(Config(aggregator="mine"))
