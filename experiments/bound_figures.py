@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from experiments import metrics
+from experiments import metrics, summary
 from experiments.correlations import BOUNDS
 from experiments.drawing import COLOURS, MARKERS, legend_shape, look, panels, shared_legend
 from experiments.studies import Study, describe
@@ -25,6 +25,7 @@ _RUNGS = {
         "unseen_error": "unseen error",
         "certified_model_unseen_error": "certified model's unseen error",
         "certified_unseen_error": "certificate",
+        "validation_unseen_bound": "hold-out bound",
         "measured_unseen_bound": "measured bound on unseen error",
     },
     "error on all triples": {
@@ -99,6 +100,22 @@ def _rows(study: Study, count: int) -> tuple[pd.Index, Figure, list[Axes]]:
     for each in axes[1:]:
         each.tick_params(left=False)
     return rows, figure, axes
+
+
+def guarantees(study: Study) -> Figure | None:
+    errors, bounds = study.values("unseen_error"), summary.figures(study).get("guarantee")
+    if errors.isna().all():
+        return None
+    rows, figure, (axes,) = _rows(study, 1)
+    places = pd.Series(range(len(rows)), rows)
+    errors = errors.loc[rows]
+    axes.plot(errors, places[errors.index], "o", alpha=0.6, mew=0, label="unseen error of a run")
+    if bounds is not None:
+        axes.plot(bounds.loc[rows], places, "|", ms=9, mew=2, label="guarantee")
+    axes.set(xlabel="error on unseen triples", xlim=(0, max(0.01, 1.08 * axes.dataLim.x1)))
+    axes.grid()
+    shared_legend(figure, [axes], 2)
+    return figure
 
 
 def _rung(study: Study, column: str) -> pd.Series:

@@ -18,7 +18,7 @@ from experiments.drawing import (
     look,
     panels,
 )
-from experiments.studies import SYMBOLS, UNSET, Study, as_text, comparisons, describe
+from experiments.studies import SYMBOLS, UNSET, Study, as_text, comparisons, describe, did_not_fit
 from reed_jax import Config
 
 
@@ -45,6 +45,13 @@ def _draw_factor(
         axes.plot(x.loc[seeds.index], seeds, ".", color=style["color"], alpha=0.35, mew=0, ms=5)
         style |= {"linestyle": "-" if is_numeric else ":", "capsize": 2, "elinewidth": 0.8}
         style |= {} if is_few else {"alpha": 0.45, "lw": 0.7, "ms": 2.5, "capsize": 0}
+        unfit = x.loc[x.index.intersection(runs["setting"][did_not_fit(runs)].unique())]
+        if len(unfit):
+            foot: dict[str, Any] = {
+                "transform": axes.get_xaxis_transform(),
+                "color": style["color"],
+            }
+            axes.plot(unfit, [0.04] * len(unfit), "x", **foot)
         axes.errorbar(x, summary["mean"], summary["std"].fillna(0), label=name, **style)
     slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if len("".join(levels)) > 22 else {}
     axes.set_xticks(range(len(levels)), ["none" if x == UNSET else x for x in levels], **slant)

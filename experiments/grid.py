@@ -53,6 +53,13 @@ class Job:
     # Whether the grid left `products` open, in a protocol that is known to bear a chip's rounding.
     takes_native_products: bool = False
     measures_noise: bool = True  # for the measured bound. It changes no model, and so no key.
+    delta: float = CertifyOptions.delta  # the chance that any guarantee in the folder is wrong
+    share: float = 1.0  # this run's part of that, from `tries`
+
+    @property
+    def claim_delta(self) -> float:
+        """For each of the run's claims: the hold-out bound, the measured bound, a certificate."""
+        return self.delta * self.share / (1 + self.measures_noise + (self.certify is not None))
 
     @functools.cached_property
     def dataset(self) -> "reed_jax.Dataset":

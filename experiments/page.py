@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import jinja2
 import pandas as pd
 
-from experiments import metrics
+from experiments import findings, metrics, summary
 from experiments.bound_figures import MAX_ROWS
 from experiments.correlations import BOUNDS, ERRORS
 from experiments.studies import OPTIONS, Study, as_text, describe
-from experiments.summary import by_setting, guarantee_notice, majority_error, underfit_notice
 
 _ORIGINS = ("device", "reed_jax_version", "jax_version", "optax_version", "python_version")
 
@@ -57,20 +56,17 @@ def _distinct(runs: pd.DataFrame, names: Sequence[str]) -> dict[str, str]:
     return {name: ", ".join(runs[name].map(as_text).unique()) for name in names}
 
 
-def _context(section: Section, metric: str) -> dict[str, Any]:
+def _context(section: Section, metric: str | None, folder: pd.DataFrame) -> dict[str, Any]:
     runs, by_error = section.study.runs, section.correlations.groupby("error", sort=False)
     fixed = [name for name in OPTIONS if runs[name].nunique(dropna=False) == 1]
-    guarantees = runs.reindex(columns=["is_guarantee"])["is_guarantee"].dropna().astype(bool)
-    lines = by_setting(runs, metric)
+    lines = summary.as_lines(section.study, metric)
     return {
         "label": section.study.label,
         "slug": section.slug,
         "counts": runs["status"].value_counts().to_dict(),
         "data": _distinct(runs, ["m", "N", "split", "data_fingerprint"]),
-        "majority_error": majority_error(runs),
-        "not_guarantees": int((~guarantees).sum()),
         "summary": lines.replace("± ", "±\N{NO-BREAK SPACE}", regex=True),
-        "notices": list(filter(None, [underfit_notice(lines), guarantee_notice(runs)])),
+        "findings": findings.sentences(section.study, lines, folder),
         "own_code": "code" in runs and runs["code"].notna().any(),
         "is_cut": len(section.study.settings) > MAX_ROWS,
         "pictures": {
@@ -83,7 +79,7 @@ def _context(section: Section, metric: str) -> dict[str, Any]:
 
 
 def render(
-    sections: Sequence[Section], damaged: Sequence[str] = (), metric: str = metrics.DEFAULT
+    sections: Sequence[Section], damaged: Sequence[str] = (), metric: str | None = None
 ) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("experiments"),
@@ -93,7 +89,11 @@ def render(
         lstrip_blocks=True,
     )
     template = environment.get_template("report.html")
-    contexts = [_context(section, metric) for section in sections]
+    folder = pd.concat([section.study.runs for section in sections])
+    contexts = [_context(section, metric, folder) for section in sections]
     return template.render(
-        sections=contexts, damaged=damaged, max_rows=MAX_ROWS, metric=metrics.LABELS[metric]
+        sections=contexts,
+        damaged=damaged,
+        max_rows=MAX_ROWS,
+        metric=metrics.LABELS[metric or metrics.DEFAULT],
     )

@@ -12,6 +12,7 @@ import numpy as np
 import reed_jax
 from experiments.grid import Job
 from experiments.store import Record
+from reed_jax.bounds import max_unseen_errors
 
 _CURVE_POINTS = 100
 
@@ -28,7 +29,9 @@ def _error(margins: np.ndarray, labels: np.ndarray) -> float:
 
 def _certified(job: Job) -> Record:
     assert job.certify is not None
-    result = reed_jax.certify_split(job.dataset, job.config, job.certify)
+    result = reed_jax.certify_split(
+        job.dataset, job.config, job.certify.replace(delta=job.claim_delta)
+    )
     certificate = result.certificate
     row = {
         "certified_unseen_error": certificate.bound,
@@ -38,17 +41,28 @@ def _certified(job: Job) -> Record:
     return {"row": row, "certificate": certificate.as_dict()}
 
 
+def _holds_out_validation(job: Job) -> bool:
+    """Whether the validation triples are a uniform draw from the unseen ones, and went unread."""
+    data = job.dataset
+    has_both = data.valid.size > 0 and data.test.size > 0
+    return has_both and not job.config.uses_validation and reed_jax.is_as_drawn(data)
+
+
 def _measured(job: Job, model: "reed_jax.Model") -> Record:
     history = model.history
     options: dict[str, Any] = {} if job.measures_noise else {"draws": 0}
-    if job.certify:
-        options["delta"] = job.certify.delta
-    row = reed_jax.measure(model, job.dataset, **options)
+    row = reed_jax.measure(model, job.dataset, delta=job.claim_delta, **options)
+    row |= {"sweep_delta": job.delta, "run_delta": job.delta * job.share}
     row |= {k: getattr(history, k) for k in ("kept_epoch", "compile_seconds", "train_seconds")}
     train, ranks = job.dataset.train, job.config.monitor == "mrr"
     row["training_error"] = _error(model.margins(train.triples), train.labels)
     validation = reed_jax.measure_validation(model, job.dataset, ranking=ranks)
     row |= {f"validation_{k}": v for k, v in validation.items()}
+    if _holds_out_validation(job):
+        valid, test = job.dataset.valid.size, job.dataset.test.size
+        errors = round(validation["error"] * valid)
+        most = max_unseen_errors(errors, valid, test, job.claim_delta)
+        row["validation_unseen_bound"] = (errors + most) / (valid + test)
     if ranks and job.dataset.test.labels.any():
         row |= {f"test_{k}": v for k, v in reed_jax.rank(model, job.dataset).items()}
     extra = _certified(job) if job.certify else {"row": {}}

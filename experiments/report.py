@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import reed_jax
-from experiments import bound_figures, drawing, figures, metrics, page
+from experiments import bound_figures, drawing, figures, metrics, page, summary
 from experiments.correlations import correlations
 from experiments.store import Store
 from experiments.studies import Study, studies
@@ -20,6 +20,7 @@ from reed_jax.options import Parser, run_command
 
 _OF_A_METRIC = (figures.factors, figures.decoders, bound_figures.bounds)
 _FIGURES: Sequence[Callable[..., Figure | None]] = (
+    bound_figures.guarantees,
     *_OF_A_METRIC,
     *(bound_figures.ladder, bound_figures.breakdown, figures.curves),
 )
@@ -47,7 +48,8 @@ def _check_metric(metric: str, found: Sequence[Study]) -> None:
     if metric != metrics.DEFAULT and all(study.values(metric).isna().all() for study in found):
         raise reed_jax.InputError(
             f"No run has a value of {metric}. Ranks need --monitor mrr, and certificates "
-            "--certify. Runs from release 0.1.0 have no validation or measured-bound columns."
+            "--certify. A run that did not fit has no gaps, and one from an earlier release may "
+            "lack the column."
         )
 
 
@@ -56,7 +58,7 @@ def write_report(folder: str | os.PathLike[str], metric: str | None = None) -> p
 
     `metric` is the column that the figures show in place of the generalization error.
     """
-    metric = metric or metrics.DEFAULT
+    shown, metric = metric, metric or metrics.DEFAULT
     store = Store(folder)
     if not store.records():
         raise reed_jax.InputError(
@@ -67,13 +69,14 @@ def write_report(folder: str | os.PathLike[str], metric: str | None = None) -> p
     with store.lock("report"):  # whoever draws last has read the most runs
         found = studies(store.write_results())
         _check_metric(metric, found)
+        summary.write_summaries(store, found, shown)
         sections = [
             _section(*each, pictures, metric) for each in zip(found, _slugs(found), strict=True)
         ]
         tables = [section.correlations for section in sections]
         table = pd.concat([each for each in tables if len(each)] or tables)
         reed_jax.write_table(table, store.folder / "correlations.csv", overwrite=True)
-        text = page.render(sections, sorted(store.damaged), metric)
+        text = page.render(sections, sorted(store.damaged), shown)
         write_file(target, text.encode(errors="replace"))
     return target
 

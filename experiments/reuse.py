@@ -71,13 +71,3 @@ def set_aside_outdated(jobs: Sequence[Job], store: Store) -> None:
             ", ".join(sorted(unchecked)),
         )
     store.bring_back([job.key for job in jobs if job.code])
-
-
-def reuse_note(rows: Sequence[dict[str, object]], num_trained: int) -> str:
-    """How many of these runs were reused, and whether some are from an earlier release."""
-    note = f"Reused {len(rows) - num_trained} of {len(rows)} runs, and trained {num_trained}."
-    older = sum(row["status"] == "ok" and "validation_error" not in row for row in rows)
-    if older:
-        note += f"\nStored by release 0.1.0, without validation or measured-bound columns: {older}."
-        note += "\nChoose another --out to train those again."
-    return note

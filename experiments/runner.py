@@ -19,6 +19,7 @@ from experiments.progress import Progress
 from experiments.records import make_record
 from experiments.reuse import are_done
 from experiments.store import Store
+from experiments.tries import with_shares
 
 _MAX_HEIGHT = 32  # runs stacked on one device
 
@@ -126,6 +127,7 @@ def run_jobs(
         store.create()
     if not jobs:
         return 0
+    jobs = with_shares(jobs, store)
     progress = Progress({key: cost.seconds + 0.1 for key, cost in costs.items()})
     with contextlib.closing(progress):
         if jax.process_count() > 1:

@@ -27,6 +27,8 @@ FIRST_COLUMNS = (
 _DERIVED = {
     "results.csv": rb"\W*" + rb"\W+".join(name.encode() for name in FIRST_COLUMNS[:10]),
     "correlations.csv": rb"\W*dataset\W+decoder\W+factor\W+bound\W+error\W+tau\W",
+    "summary.csv": rb"\W*dataset\W.{0,2000}\Wruns\W",
+    "summary.tex": rb"% ReED sweep summary",
     "report.html": rb".{0,1000}<title>ReED sweep report</title>",
 }
 

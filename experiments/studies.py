@@ -21,8 +21,30 @@ OPTIONS = (*MODEL_OPTIONS, *_CERTIFICATE_OPTIONS, "split_seed")
 _FOLLOWERS = {"decoder": ("learning_rate",), "encoder": ("aggregator", "phi", "inputs")}
 SYMBOLS = {"layers": "L", "dim": "d", "norm": "s", "margin": "\N{GREEK SMALL LETTER GAMMA}"}
 UNSET = "-"
+UNDERFIT = 0.1  # the share of its training triples that a run may miss, and still have fit them
+GAPS = ("generalization_error", "same_margin_gap")  # they are small if a run learned nothing
 _MOST_NAMED = 5  # options in a setting's name, beyond which it would crowd out a figure
 _SELF_EXPLANATORY = ("encoder", "decoder", "aggregator", "certify")
+
+
+def did_not_fit(runs: pd.DataFrame) -> pd.Series:
+    """The empirical loss ignores fitted thresholds, so such a model is judged by its verdicts."""
+    errors = runs.reindex(columns=["empirical_loss", "training_error"]).astype(float)
+    is_fitted = runs["thresholds"] == "fitted"
+    return errors["training_error"].where(is_fitted, errors["empirical_loss"]) > UNDERFIT
+
+
+def _with_guarantees(runs: pd.DataFrame) -> pd.DataFrame:
+    """Adds the least of each run's bounds on its `unseen_error` that hold with all the others."""
+    names = ["validation_unseen_bound", "measured_unseen_bound", "measured_is_guarantee"]
+    held_out, measured, is_guarantee = (x for _, x in runs.reindex(columns=names).items())
+    # The measured bound is for the validation and test triples together, without thresholds.
+    applies = is_guarantee.eq(True) & (runs["patience"] == 0) & (runs["thresholds"] == "zero")
+    least = np.fmin(held_out.astype(float), measured.astype(float).where(applies))
+    has_share = runs.reindex(columns=["run_delta"])["run_delta"].notna()
+    is_certified = runs.reindex(columns=["is_guarantee"])["is_guarantee"].eq(True)
+    certified = runs.reindex(columns=["certified_unseen_error"])["certified_unseen_error"]
+    return runs.assign(guarantee=least.where(has_share), certificate=certified.where(is_certified))
 
 
 def as_text(value: Any) -> str:
@@ -117,8 +139,17 @@ class Study:
         return _study(self.label, runs.drop_duplicates([*OPTIONS, "seed"]))
 
     def values(self, column: str) -> pd.Series:
-        """A figure of each finished run, by setting number; NaN if it is absent or infinite."""
-        values = self.finished.set_index("setting").reindex(columns=[column])[column].astype(float)
+        """A figure of each finished run, by setting number; NaN if it is absent or infinite.
+
+        A run that did not fit has no gaps. Without layers, the order term has no part that depends
+        on the model, so there is none.
+        """
+        runs = self.finished.set_index("setting")
+        values = runs.reindex(columns=[column])[column].astype(float)
+        if column in GAPS:
+            values = values.mask(did_not_fit(runs).to_numpy())
+        if column == "log10_order_term":
+            values = values.mask((runs["layers"] == 0).to_numpy())
         return values.where(np.isfinite(values))
 
     def means(self, column: str) -> pd.Series:
@@ -141,4 +172,5 @@ def studies(records: Sequence[Record]) -> list[Study]:
     """Splits runs by their data."""
     blank = {name: None for name in OPTIONS if name not in MODEL_OPTIONS}
     table = as_table([{"row": blank | r["row"] | {"curve": r.get("curve")}} for r in records])
+    table = _with_guarantees(table)
     return [_study(str(label), runs) for label, runs in table.groupby(data_labels(table))]

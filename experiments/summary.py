@@ -1,39 +1,41 @@
-"""Each setting's figures over its seeds, for the terminal and for the report's page."""
+"""A sweep's one table, with a row for each setting: as text, as CSV and as LaTeX."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import pandas as pd
 
+import reed_jax
 from experiments import metrics
-from experiments.studies import OPTIONS, as_text
+from experiments.store import Store
+from experiments.studies import OPTIONS, Study, as_text, did_not_fit
+from reed_jax.io import write_file
 
-UNDERFIT = 0.1  # the share of training triples that a setting may miss without a notice
 _ALWAYS = ("decoder", "aggregator", "norm")
-# The figures, in groups that are read together: each column's heading, and its decimals.
-ERRORS = {
-    "empirical_loss": ("empirical", 4),
-    "expected_loss": ("expected", 4),
-    "validation_error": ("validation", 4),
-    "unseen_error": ("unseen error", 4),
-    "validation_mrr": ("validation MRR", 3),
-    "test_mrr": ("test MRR", 3),
+_SAYS_NOTHING = 0.5  # a bound on an error, from which on a coin does as well
+
+
+class Column(NamedTuple):
+    heading: str
+    decimals: int = 3
+    is_bound: bool = False  # it is rounded up, and has no deviation
+
+
+_COLUMNS = {
+    "validation_mrr": Column("validation MRR"),
+    "test_mrr": Column("test MRR"),
+    "test_hits_at_1": Column("Hits@1"),
+    "test_hits_at_10": Column("Hits@10"),
+    "training_error": Column("training error"),
+    "validation_error": Column("validation error"),
+    "unseen_error": Column("unseen error"),
+    "guarantee": Column("guarantee", is_bound=True),
+    "log10_order_term": Column("log10 order term", 1),
+    "certificate": Column("certificate", is_bound=True),
+    "certified_model_unseen_error": Column("its true error"),
 }
-GAPS = {
-    "generalization_error": ("generalization", 4),
-    "same_margin_gap": ("same-margin gap", 4),
-    "log10_order_term": ("order term", 1),
-    "log10_margin_bound": ("explicit", 1),
-    "log10_tight_bound": ("tightened", 1),
-}
-MEASURED = {
-    "measured_bound": ("measured bound", 3),
-    "memoriser_bound": ("memoriser", 3),
-    "measured_unseen_bound": ("on unseen", 3),
-}
-CERTIFIED = {
-    "certified_unseen_error": ("certificate", 4),
-    "certified_model_unseen_error": ("its true error", 4),
-}
-FIGURES = ERRORS | GAPS | MEASURED | CERTIFIED
-_WITHOUT_SPREAD = ("log10_order_term", "log10_margin_bound", "log10_tight_bound", "memoriser_bound")
+_RANKS = ("validation_mrr", "test_mrr", "test_hits_at_1", "test_hits_at_10")
 
 
 def telling_settings(table: pd.DataFrame) -> list[str]:
@@ -42,66 +44,76 @@ def telling_settings(table: pd.DataFrame) -> list[str]:
     return [name for name in OPTIONS if name in varying or name in _ALWAYS]
 
 
-def _spread(runs: pd.DataFrame, column: str, decimals: int) -> str:
-    values = runs[column].astype(float).dropna()
-    if values.empty:
+def _columns(study: Study, metric: str | None) -> dict[str, Column]:
+    names = [name for name in _COLUMNS if study.values(name).notna().any()]
+    if "test_mrr" in names:
+        names = [x for x in names if x in _RANKS or x == "unseen_error" or _COLUMNS[x].is_bound]
+    elif study.values("guarantee").notna().all():  # it is the validation error, and a margin
+        names = [name for name in names if name != "validation_error"]
+    columns = {name: _COLUMNS[name] for name in names}
+    if metric and study.values(metric).notna().any():
+        columns[metric] = _COLUMNS.get(metric, Column(metrics.LABELS[metric], 4))
+    return columns
+
+
+def _runs(runs: pd.DataFrame) -> str:
+    statuses = runs["status"].mask(did_not_fit(runs), "did not fit").value_counts()
+    others = [f"{count} {status}" for status, count in statuses.items() if status != "ok"]
+    return f"{len(runs)} ({', '.join(others)})" if others else str(len(runs))
+
+
+def figures(study: Study, metric: str | None = None) -> pd.DataFrame:
+    """A row for each setting: its options, its runs, and each column's mean and deviation.
+
+    The mean of the runs' bounds is a bound on the mean of their errors, so it needs every run's.
+    """
+    options, groups = telling_settings(study.runs), study.runs.groupby("setting")
+    table = groups[options].first(skipna=False).map(as_text)
+    table["runs"] = pd.Series({number: _runs(runs) for number, runs in groups})
+    for name, column in _columns(study, metric).items():
+        values = study.values(name).groupby(level=0)
+        means = values.mean()
+        if column.is_bound:
+            means = means.where((values.count() == values.size()) & (means < _SAYS_NOTHING))
+        if means.notna().any():
+            table[name] = means
+            if not column.is_bound and name != "log10_order_term":
+                table[f"{name}_deviation"] = values.std()
+    return table
+
+
+def _cell(mean: float, deviation: float, column: Column) -> str:
+    if math.isnan(mean):
         return "-"
-    if len(values) == 1 or column in _WITHOUT_SPREAD:
-        return f"{values.mean():.{decimals}f}"
-    return f"{values.mean():.{decimals}f} ± {values.std():.{decimals}f}"
+    if column.is_bound:
+        mean = math.ceil(round(mean * 10**column.decimals, 6)) / 10**column.decimals
+    text = f"{mean:.{column.decimals}f}"
+    return text if math.isnan(deviation) else f"{text} ± {deviation:.{column.decimals}f}"
 
 
-def _underfits(runs: pd.DataFrame) -> bool:
-    """The empirical loss ignores fitted thresholds, so such a model is judged by its verdicts."""
-    column = "training_error" if (runs["thresholds"] == "fitted").all() else "empirical_loss"
-    return column in runs and runs[column].astype(float).mean() > UNDERFIT
+def as_lines(study: Study, metric: str | None = None) -> pd.DataFrame:
+    """`figures` as text, under the columns' headings."""
+    table = figures(study, metric)
+    lines = table.loc[:, :"runs"].copy()
+    for name, column in _columns(study, metric).items():
+        if name in table:
+            both = table.reindex(columns=[name, f"{name}_deviation"]).astype(float)
+            lines[column.heading] = [_cell(mean, sd, column) for mean, sd in both.to_numpy()]
+    return lines
 
 
-def by_setting(table: pd.DataFrame, metric: str | None = None) -> pd.DataFrame:
-    """A line of text for each setting of one data set, with a star in "runs" if it underfits."""
-    if "log10_measured_bound" in table:
-        table = table.assign(measured_bound=10 ** table["log10_measured_bound"].astype(float))
-    figures = FIGURES | (
-        {metric: (metrics.LABELS[metric], 4)} if metric and metric not in FIGURES else {}
-    )
-    figures = {k: v for k, v in figures.items() if k in table and table[k].notna().any()}
-    settings, lines = telling_settings(table), []
-    for values, runs in table.groupby(settings, sort=False, dropna=False):
-        counts = runs["status"].value_counts()
-        line = dict(zip(settings, map(as_text, values), strict=True))
-        line["runs"] = ", ".join(f"{n}" if s == "ok" else f"{n} {s}" for s, n in counts.items())
-        line["runs"] += "*" if _underfits(runs) else ""
-        lines.append(line | {heading: _spread(runs, k, n) for k, (heading, n) in figures.items()})
-    return pd.DataFrame(lines)
+def _latex(study: Study, metric: str | None) -> str:
+    lines = as_lines(study, metric)
+    style = lines.style.hide().format(escape="latex").format_index(escape="latex", axis=1)
+    table = style.to_latex(column_format="r" * lines.shape[1], hrules=True)
+    return f"% {study.label!a}\n" + table.replace("±", r"$\pm$")
 
 
-def underfit_notice(lines: pd.DataFrame) -> str:
-    """What the stars in the result of `by_setting` mean; "" if there is none."""
-    count = lines["runs"].str.endswith("*").sum()
-    if not count:
-        return ""
-    return (
-        f"* Models underfit in {count} of {len(lines)} settings: they miss the margin, or their "
-        f"fitted thresholds, on more than {UNDERFIT:.0%} of their own training triples. That "
-        "lowers their generalization error, and makes it no sign of a better model. Try more "
-        "--epochs, or a larger --learning-rate, --dim or --norm."
-    )
-
-
-def guarantee_notice(runs: pd.DataFrame) -> str:
-    """Says so if some of the measured bounds rest on an assumption that is not met."""
-    flags = runs.reindex(columns=["measured_is_guarantee"]).dropna().astype(bool)
-    count = int((~flags).to_numpy().sum())
-    if not count:
-        return ""
-    return (
-        f"In {count} of {len(flags)} runs the measured bound is no guarantee, since the split is "
-        "not a uniform draw, or the message graph has every training fact. Give --split uniform, "
-        "and a --graph-share below 1."
-    )
-
-
-def majority_error(runs: pd.DataFrame) -> str:
-    """The commoner label's unseen error: a range if the runs' splits differ, and "" if unknown."""
-    ends = runs["majority_error"].astype(float).agg(["min", "max"]).dropna()
-    return " to ".join(dict.fromkeys(f"{x:.4f}" for x in ends))
+def write_summaries(store: Store, found: Sequence[Study], metric: str | None = None) -> None:
+    """Writes summary.csv and summary.tex, for every data set in the folder."""
+    tables = {study.label: figures(study, metric) for study in found}
+    table = pd.concat(tables, names=["dataset"]).reset_index(level=0)
+    reed_jax.write_table(table, store.folder / "summary.csv", overwrite=True)
+    parts = ["% ReED sweep summary. It needs the booktabs package.\n"]
+    parts += [_latex(study, metric) for study in found]
+    write_file(store.folder / "summary.tex", "\n".join(parts).encode(errors="replace"))

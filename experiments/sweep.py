@@ -1,4 +1,4 @@
-"""Trains ReED models over a grid of options, and prints their errors beside their bound terms.
+"""Trains ReED models over a grid of options, and prints their errors beside a guarantee.
 
 Each run is stored as it finishes, so the same command later does only what is missing.
 """
@@ -96,8 +96,11 @@ def _jobs(args: dict[str, Any]) -> list[Job]:
         for source in grid.pop("dataset", ["umls"]):
             by_source.setdefault(str(source), []).append(grid)
     settings = given(args, CertifyOptions)
-    if settings and not args["certify"]:
-        raise reed_jax.InputError(f"--{min(settings).replace('_', '-')} needs --certify METHOD.")
+    delta = CertifyOptions(**settings).delta
+    if settings.keys() - {"delta"} and not args["certify"]:
+        raise reed_jax.InputError(
+            f"--{min(settings.keys() - {'delta'}).replace('_', '-')} needs --certify METHOD."
+        )
     certify = [CertifyOptions(method=method, **settings) for method in args["certify"] or ()]
     reading = given(args, ReadOptions) | given(args, SplitOptions)
     reading["entity_features"] = args["entity_features"]
@@ -107,7 +110,7 @@ def _jobs(args: dict[str, Any]) -> list[Job]:
             reading["split"],
         )
     jobs = (
-        dataclasses.replace(job, measures_noise=args["measured_bound"])
+        dataclasses.replace(job, measures_noise=args["measured_bound"], delta=delta)
         for source, grids in by_source.items()
         for job in expand(grids, reed_jax.load_dataset(source, **reading), [*certify] or [None])
     )
@@ -121,7 +124,17 @@ def _sweep(argv: Sequence[str] | None) -> int:
     # Imported late, so that `--help` is instant.
     import jax
 
-    from experiments import hosts, metrics, own_methods, reuse, runner, store, terminal
+    from experiments import (
+        hosts,
+        metrics,
+        own_methods,
+        reuse,
+        runner,
+        store,
+        studies,
+        summary,
+        terminal,
+    )
 
     if args["metric"]:
         metrics.check_name(args["metric"])
@@ -140,10 +153,13 @@ def _sweep(argv: Sequence[str] | None) -> int:
         return 0
 
     records = [record for job in jobs if (record := folder.read(job.key))]
-    table = terminal.named_as_in_report(records, folder.write_results())
-    print(terminal.results_table(table, args["metric"]))
-    print(f"\n{reuse.reuse_note([record['row'] for record in records], num_trained)}")
-    print(f"Every run is in {folder.folder / 'results.csv'}.")
+    stored = folder.write_results()
+    summary.write_summaries(folder, studies.studies(stored), args["metric"])
+    print(terminal.results_table(records, stored, args["metric"]))
+    print(
+        f"\nReused {len(records) - num_trained} of {len(records)} runs, and trained {num_trained}."
+    )
+    print(f"{folder.folder} has every run in results.csv, and the table in summary.csv and .tex.")
     if args["keep_models"]:
         print(f"A run's model is {folder.model_folder('KEY')}, with KEY from its `key` column.")
     if args["report"]:

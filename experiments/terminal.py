@@ -1,30 +1,19 @@
 """The tables that a sweep prints. No line is longer than `WIDTH`."""
 
+import math
 import textwrap
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from experiments import summary
+from experiments import findings, summary
 from experiments.grid import Job
 from experiments.store import Record, as_table
-from experiments.studies import OPTIONS, as_text, data_labels
+from experiments.studies import OPTIONS, as_text, data_labels, studies
 
 WIDTH = 100
+_SECONDS_A_RUN = 3  # to compile and to measure, beside its training
 _WIDEST_NAMES = 40  # past this, settings are numbered, so that the figures have room
-_GROUPS = (summary.ERRORS, summary.GAPS, summary.MEASURED, summary.CERTIFIED)
-# What to know about a column, by its heading.
-_NOTES = {
-    "empirical": "Errors are mean ± standard deviation over seeds. Empirical is the share of "
-    "training triples that miss the margin, expected is the error on all triples, and "
-    "generalization is their difference.",
-    "validation": "Choose settings by validation, which reads no test triple.",
-    "order term": "Order term, explicit and tightened are log10. The order term ranks designs and "
-    "bounds nothing. "
-    "The other two hold only for a message graph fixed before a uniform split.",
-    "measured bound": "The measured bound is on the expected error. It shows learning only "
-    "below the memoriser's, which any model that fits its training triples meets.",
-}
 
 
 def _wrapped(text: str) -> str:
@@ -66,41 +55,19 @@ def _named_rows(title: str, settings: pd.DataFrame) -> tuple[list[str], pd.DataF
     return parts, names
 
 
-def _results(label: str, runs: pd.DataFrame, metric: str | None) -> tuple[list[str], list[str]]:
-    """The paragraphs about one data set, and the headings of its figures."""
-    lines = summary.by_setting(runs, metric)
-    parts, names = _named_rows(label, lines[[name for name in lines if name in OPTIONS]])
-    figures = lines.loc[:, "runs":]
-    later = [
-        [heading for heading, _ in group.values() if heading in figures] for group in _GROUPS[1:]
-    ]
-    first = figures.drop(columns=[heading for group in later for heading in group])
-    for group in (first, *(figures[headings] for headings in later)):
-        parts += _blocks(names, group)
-    notes = [summary.underfit_notice(lines), summary.guarantee_notice(runs)]
-    if error := summary.majority_error(runs):
-        notes.append(f"Always giving the commoner label errs on {error} of the unseen triples.")
-    if any(notes):
-        parts.append("\n".join(_wrapped(note) for note in notes if note))
-    return parts, list(figures)
-
-
-def named_as_in_report(records: list[Record], stored: list[Record]) -> pd.DataFrame:
-    """The table of `records`. Among all that are stored, an edited file's name needs its hash."""
-    table, whole = as_table(records), as_table(stored)
-    labels = dict(zip(whole["data_fingerprint"], data_labels(whole), strict=True))
-    return table.assign(dataset=table["data_fingerprint"].map(labels))
-
-
-def results_table(table: pd.DataFrame, metric: str | None = None) -> str:
-    """For each data set, the errors, gaps and bounds of each setting."""
-    parts, headings = [], []
-    for label, runs in table.groupby(data_labels(table)):
-        paragraphs, shown = _results(str(label), runs, metric)
-        parts += paragraphs
-        headings += shown
-    notes = "\n".join(_wrapped(note) for heading, note in _NOTES.items() if heading in headings)
-    return "\n\n".join([*parts, notes]).rstrip()
+def results_table(records: list[Record], stored: list[Record], metric: str | None = None) -> str:
+    """For each data set, the table of `records` and what it shows. `stored` has every run."""
+    folder = as_table(stored)
+    # Among all that are stored, an edited file's name needs its hash.
+    labels = dict(zip(folder["data_fingerprint"], data_labels(folder), strict=True))
+    parts = []
+    for study in studies(records):
+        lines = summary.as_lines(study, metric)
+        label = labels[study.runs["data_fingerprint"].iloc[0]]
+        heading, names = _named_rows(label, lines[[name for name in lines if name in OPTIONS]])
+        parts += [*heading, *_blocks(names, lines.loc[:, "runs":])]
+        parts.append("\n".join(map(_wrapped, findings.sentences(study, lines, folder))))
+    return "\n\n".join(filter(None, parts))
 
 
 def plan_table(jobs: Sequence[Job], done: Sequence[bool]) -> str:
@@ -114,10 +81,11 @@ def plan_table(jobs: Sequence[Job], done: Sequence[bool]) -> str:
     for label, runs in table.groupby(data_labels(table)):
         heading, names = _named_rows(str(label), runs[summary.telling_settings(runs)].map(as_text))
         parts += [*heading, *_blocks(names, runs[["seed", "seconds", "memory_gb", "state"]])]
-    left = table[table["state"] == "to run"]
+    left = [job.cost.seconds for job, stored in zip(jobs, done, strict=True) if not stored]
+    minutes = math.ceil((sum(left) + _SECONDS_A_RUN * len(left)) / 60)
     total = (
-        f"{len(left)} of {len(table)} runs are to run: about {left['seconds'].sum() / 60:.1f} "
-        f"minutes on two CPU cores, each in at most {table['memory_gb'].max()} GB of memory. "
-        "Each shape of model also takes a few seconds to compile."
+        f"{len(left)} of {len(table)} runs are to run: up to about {minutes} "
+        f"minute{'s' * (minutes != 1)} on two CPU cores, "
+        f"each in at most {table['memory_gb'].max()} GB of memory."
     )
     return "\n\n".join([*parts, _wrapped(total)])

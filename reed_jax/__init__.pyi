@@ -1,4 +1,5 @@
 from . import linen, nnx
+from .bounds.checking import check_method
 from .bounds.margin import MarginBound, explicit_bound
 from .bounds.measured_estimate import BoundEstimate, measured_bound_estimate
 from .bounds.order import Factors, log_order_term, log_simplified_term, measure_factors
@@ -23,7 +24,7 @@ from .data.datasets import load_dataset
 from .data.inspection import inspect
 from .data.known_datasets import KNOWN_NAMES, known_name
 from .data.sources import read_triples
-from .data.splits import resplit
+from .data.splits import is_as_drawn, resplit
 from .errors import DivergedError, InputError
 from .evaluation.generalization import measure
 from .evaluation.measured_bound import MeasuredBound, measured_bound
@@ -113,6 +114,7 @@ __all__ = [
     "certify_pool",
     "certify_split",
     "check_job",
+    "check_method",
     "complete",
     "encode",
     "evaluate",
@@ -127,6 +129,7 @@ __all__ = [
     "init_weights",
     "initial_weights",
     "inspect",
+    "is_as_drawn",
     "known_name",
     "lay_out",
     "linen",

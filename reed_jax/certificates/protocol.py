@@ -111,6 +111,8 @@ def certify_pool(
     if sampling not in SAMPLING:
         raise InputError(f"sampling does not know {sampling!r}. {suggestion(sampling, SAMPLING)}")
     caveats = (caveats,) if isinstance(caveats, str) else tuple(caveats)
+    if options.precision is not None:  # two claims, which must hold together
+        options = options.replace(delta=options.delta / 2)
     whole = whole_pool(labelled, unlabelled)
     candidates, g = _candidates(learner, whole, options)
     chosen = min(candidates, key=lambda candidate: candidate.max_errors)

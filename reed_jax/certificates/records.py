@@ -152,7 +152,7 @@ class Certificate(_Claim):
 class Acceptance(_Claim):
     """At most `max_false` of the `num_accepted` accepted triples are false.
 
-    This has its own delta. It and the `Certificate` both hold with probability 1 - 2 delta.
+    It and the `Certificate` each get half of the delta that was asked for, so they hold together.
     """
 
     target: float  # the precision asked for

@@ -1,15 +1,18 @@
 """The measured bound of a trained model. See docs/measured-bound.md."""
 
 import dataclasses
+import functools
 import math
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 
+from reed_jax.backends import QUICK_COMPILATION, in_float64, widened
 from reed_jax.bounds import measured
 from reed_jax.bounds.measured import ErrorBounds
 from reed_jax.bounds.noise import (
@@ -26,10 +29,15 @@ from reed_jax.certificates.split import private_generator
 from reed_jax.certificates.wording import confidence, percent
 from reed_jax.errors import InputError
 from reed_jax.evaluation.assumptions import count_triples
+from reed_jax.graphs import Layout, lay_out
+from reed_jax.models.forward import all_representations, checked, for_decoder
 from reed_jax.models.leaves import Weights
 from reed_jax.models.model import Model, Thresholds, data_of
-from reed_jax.models.network import find_weights
+from reed_jax.models.network import Network, find_weights
 from reed_jax.models.normalization import initial_weights
+from reed_jax.models.scorer import EDGE_CHUNK
+from reed_jax.ops.layouts import Queries, lay_out_triples
+from reed_jax.pytrees import Params
 from reed_jax.records import Dataset
 
 _OTHER_CENTRE = (
@@ -126,6 +134,27 @@ def _with_params(model: Model, params: Arrays) -> Model:
     return dataclasses.replace(model, weights=Weights(rounded, own.rest), thresholds=thresholds)
 
 
+@functools.partial(jax.jit, compiler_options=QUICK_COMPILATION)
+def _laid_out_margins(network: Network, params: Params, layout: Layout, pool: Queries) -> Array:
+    encoded = for_decoder(network, all_representations(network, params, layout)[-1])
+    return network.architecture.decoder.margins(params, encoded, pool)
+
+
+def _pool_margins(network: Network, pool: np.ndarray) -> Callable[[Model], np.ndarray]:
+    """`model.margins(pool)` for many models on one network. A small pool is laid out once."""
+    if network.architecture.own or max(len(pool), len(network.graph.senders)) > EDGE_CHUNK:
+        return lambda model: model.margins(pool)
+    with in_float64():
+        wide = jax.device_put(widened(checked(network)))
+        layouts = lay_out(wide, "tiles"), lay_out_triples(pool, "tiles")
+
+    def margins(model: Model) -> np.ndarray:
+        with in_float64():
+            return np.asarray(_laid_out_margins(wide, widened(model.weights.params), *layouts))
+
+    return margins
+
+
 def _centre(model: Model, given: Any) -> tuple[Arrays, bool]:
     """The prior's centre, and whether it is the one that the library draws from the seed."""
     drawn = in_float64_arrays(
@@ -142,8 +171,9 @@ def _problem(model: Model, dataset: Dataset, centre: Arrays, sizes: measured.Siz
     pool = dataset.full.triples
     order = np.lexsort(pool.T[::-1])
     in_order, places = pool[order], np.argsort(order)
+    margins = _pool_margins(model.network, in_order)
     return Problem(
-        margins=lambda params: _with_params(model, params).margins(in_order)[places],
+        margins=lambda params: margins(_with_params(model, params))[places],
         weights=in_float64_arrays(model.weights.params, "weights"),
         centre=centre,
         labels=dataset.train.labels,

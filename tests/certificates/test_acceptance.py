@@ -28,7 +28,7 @@ def test_accepts_the_largest_set_that_passes_at_its_share_of_delta(target):
     for threshold in thresholds(result.model.margins(pool)):
         labels = held.labels[result.model.margins(held.triples) >= threshold]
         n, k, u = len(labels), np.sum(~labels), np.sum(result.margins >= threshold)
-        false = np.sum(stats.hypergeom.cdf(k, n + u, k + np.arange(u + 1), n) > 0.05 / 10) - 1
+        false = np.sum(stats.hypergeom.cdf(k, n + u, k + np.arange(u + 1), n) > 0.05 / 2 / 10) - 1
         if (u - false) / u >= target:
             passing.append((u, false))
     assert (result.acceptance.num_accepted, result.acceptance.max_false) == max(passing)

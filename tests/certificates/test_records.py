@@ -15,7 +15,7 @@ def test_records_survive_json_and_explain_themselves(method, precision):
         entries = json.loads(json.dumps(record.as_dict(), allow_nan=False))
         assert entries == record.as_dict()
         assert type(record).from_dict(entries) == record
-        assert "95% confidence" in record.explain()
+        assert "97.5% confidence" in record.explain()
     assert result.certificate.as_dict()["bound"] == result.certificate.max_errors / 400
 
 
@@ -26,7 +26,7 @@ def test_only_a_uniform_draw_without_caveats_is_a_guarantee(sampling, caveats):
     expected = sampling in ("recorded", "attested") and not caveats
     for record in (result.certificate, result.acceptance):
         assert record.is_guarantee == record.as_dict()["is_guarantee"] == expected
-        assert record.explain().startswith("With 95%" if expected else "Not a guarantee.")
+        assert record.explain().startswith("With 97.5%" if expected else "Not a guarantee.")
         assert all(caveat in record.explain() for caveat in caveats)
 
 
@@ -36,7 +36,7 @@ def test_words_round_to_the_safe_side():
     acceptance = dataclasses.replace(result.acceptance, max_false=1, num_accepted=10_000)
     assert "at most 601 of the 10,000 unlabelled triples (6.1%)" in certificate.explain()
     assert "at least 99.9% of the 10,000 accepted" in acceptance.explain()
-    assert "both hold together is at least 90%" in acceptance.explain()
+    assert "both hold together is at least 95%" in acceptance.explain()
     levels = [confidence(0.001), confidence(0.1), confidence(1e-40), confidence(0.6, claims=2)]
     assert levels == ["99.9%", "90%", "99.9999999999%", "0%"]
 

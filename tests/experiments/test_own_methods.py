@@ -54,7 +54,7 @@ def module(tmp_path, monkeypatch):
 @pytest.fixture
 def unbounded(monkeypatch):
     """Spares the compilation of the bounds."""
-    monkeypatch.setattr(reed_jax, "measure", lambda *_: {})
+    monkeypatch.setattr(reed_jax, "measure", lambda *_, **__: {})
 
 
 def _code(module, graph, source, **options):

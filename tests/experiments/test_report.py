@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from experiments import bound_figures, drawing, figures, report, store, terminal
+from experiments import bound_figures, drawing, figures, report, terminal
+from experiments.correlations import correlations
 from experiments.studies import studies
 from tests.experiments.sweeps import folder_of, record, unfinished
 
@@ -36,7 +37,7 @@ def _grid(**columns):
     grid = itertools.product(["sm", "td"], [10, 2], [0, 2, 4])
     rows = [
         {"decoder": decoder, "norm": s, "seed": seed, "log10_tight_bound": s}
-        | {"generalization_error": s / 100 + seed / 1000}
+        | dict.fromkeys(["generalization_error", "unseen_error"], s / 100 + seed / 1000)
         for decoder, s, seed in grid
     ]
     return [record(**row, **columns) for row in rows]
@@ -65,7 +66,7 @@ def test_the_page_holds_every_figure_and_needs_no_other_file(drawn):
     pngs = list(folder.glob("figures/*.png"))
     assert embedded == {path.read_bytes() for path in pngs}
     names = {path.stem.rsplit("-")[-1] for path in pngs}
-    assert names == {"factors", "decoders", "bounds", "ladder", "breakdown", "curves"}
+    assert names == {"guarantees", "factors", "decoders", "bounds", "ladder", "breakdown", "curves"}
     for pdf in (path.with_suffix(".pdf").read_bytes() for path in pngs):
         assert pdf.startswith(b"%PDF")
         assert b"/Type3" not in pdf
@@ -81,9 +82,9 @@ def test_a_users_text_stays_text(drawn):
 
 def test_the_page_gives_means_correlations_and_failures(drawn):
     texts = drawn[1].texts
-    assert texts.count("0.1020 ±\N{NO-BREAK SPACE}0.0020") == 2
+    assert texts.count("0.102 ±\N{NO-BREAK SPACE}0.002") == 2
     assert texts.count("+1.00 [+1.00, +1.00]") == 4  # two decoders, overall and by s
-    assert {"1 failed", "tied"} <= set(texts)
+    assert {"1 (1 failed)", "tied"} <= set(texts)
 
 
 def test_a_factor_is_drawn_in_numeric_order_with_its_mean_and_deviation():
@@ -200,14 +201,23 @@ _NO_BOUNDS = {name: None for name in record()["row"] if name.startswith("log10")
 @pytest.mark.parametrize(
     ("records", "expected"),
     [
-        ([record()], "bounds ladder breakdown curves"),
-        ([record(seed=0), record(seed=1) | {"curve": []}], "bounds ladder breakdown curves"),
-        ([record(seed=0), record(seed=1) | {"curve": None}], "bounds ladder breakdown curves"),
+        ([record()], "guarantees bounds ladder breakdown curves"),
+        (
+            [record(seed=0), record(seed=1) | {"curve": []}],
+            "guarantees bounds ladder breakdown curves",
+        ),
+        (
+            [record(seed=0), record(seed=1) | {"curve": None}],
+            "guarantees bounds ladder breakdown curves",
+        ),
         ([unfinished("diverged", "Not finite.", seed=seed) for seed in (0, 1)], ""),
-        ([record(norm=s, **_NO_BOUNDS) | {"curve": []} for s in (1, 2)], "factors ladder"),
+        (
+            [record(norm=s, **_NO_BOUNDS) | {"curve": []} for s in (1, 2)],
+            "guarantees factors ladder",
+        ),
         (
             [record(entity_floor=c, log10_order_term=-np.inf) for c in (None, 1.0)],
-            "factors bounds ladder breakdown curves",
+            "guarantees factors bounds ladder breakdown curves",
         ),
     ],
     ids=[
@@ -235,11 +245,17 @@ def test_data_sets_are_told_apart_by_their_contents(tmp_path, undrawn, monkeypat
     assert page.tags.count("h2") == len(set(undrawn)) == 4
 
 
-def test_a_certificate_that_is_no_guarantee_is_flagged(tmp_path, monkeypatch):
-    monkeypatch.setattr(report, "_FIGURES", [])
-    records = [record(seed=i, is_guarantee=x) for i, x in enumerate([True, False, None])]
-    page = Page(report.write_report(folder_of(records, tmp_path)))
-    assert "Certificates that are not guarantees: 1." in "".join(page.texts)
+def test_a_run_that_did_not_fit_is_marked_and_in_no_gap_or_correlation():
+    fitting = [record(norm=s, generalization_error=s / 100, log10_tight_bound=s) for s in (1, 2, 3)]
+    unfit = record(norm=4, empirical_loss=0.7, generalization_error=-0.41, log10_tight_bound=4)
+    (study,) = studies([*fitting, unfit])
+    taus = correlations(study).query(
+        "bound == 'log10_tight_bound' and error == 'generalization_error'"
+    )
+    assert set(taus["tau"]) == {1} and set(taus["settings"]) == {3}
+    (axes,) = figures.factors(study).axes
+    assert axes.get_ylim()[0] > 0
+    assert [line.get_xdata()[0] for line in axes.lines if line.get_marker() == "x"] == [3]
 
 
 def test_copied_runs_count_once_and_damaged_ones_are_named(tmp_path, monkeypatch, caplog):
@@ -257,14 +273,14 @@ def test_copied_runs_count_once_and_damaged_ones_are_named(tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("errors", "words"), [([0.25, 0.25], "0.2500"), ([0.5, 0.25, 0.3], "0.2500 to 0.5000")]
+    ("errors", "words"), [([0.25, 0.25], "0.250"), ([0.5, 0.25, 0.3], "0.250 to 0.500")]
 )
 def test_the_commoner_labels_error_is_that_of_real_runs(tmp_path, monkeypatch, errors, words):
     monkeypatch.setattr(report, "_FIGURES", [])
     records = [record(seed=i, majority_error=x) for i, x in enumerate(errors)]
     page = "".join(Page(report.write_report(folder_of(records, tmp_path))).texts)
-    for text in (page, terminal.results_table(store.as_table(records))):
-        assert f"errs on {words} of the unseen triples" in text
+    for text in (page, terminal.results_table(records, records)):
+        assert f"errs on {words} of the unseen triples" in " ".join(text.split())
 
 
 @pytest.mark.parametrize("name", ["results.csv", "report.html", "*/*.png", "*/*.pdf"])

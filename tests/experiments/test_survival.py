@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -142,7 +143,8 @@ def test_runs_stored_in_format_1_are_reused_and_reported(graph, tmp_path, traine
     assert not trained
     assert sorted(table["key"]) == sorted(path.stem for path in STORED.glob("runs/*"))
     page = (out / "report.html").read_text(encoding="utf-8")
-    assert f"{table['certified_unseen_error'].max():.4f}" in page
+    assert f"{np.ceil(1000 * table['certified_unseen_error'].max()) / 1000:.3f}" in page
+    assert "With 95% confidence" in page
 
 
 def test_the_defaults_that_keys_leave_out_have_not_changed():

@@ -43,8 +43,8 @@ def test_a_row_holds_the_errors_of_the_model_that_its_options_name(graph, tmp_pa
     assert (row["jax_version"], row["device"]) == (jax.__version__, jax.devices()[0].device_kind)
     curve = json.loads((tmp_path / "runs" / f"{row['key']}.json").read_text())["curve"]
     np.testing.assert_allclose(curve, list(enumerate(model.history.losses, 1)), atol=1e-6)
-    losses = table["empirical_loss"].to_numpy()[2:]
-    assert f"{losses.mean():.4f} ± {losses.std(ddof=1):.4f}" in capsys.readouterr().out
+    errors = table["unseen_error"].to_numpy()[2:]
+    assert f"{errors.mean():.3f} ± {errors.std(ddof=1):.3f}" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("bound", ["margin", "tight"])
@@ -76,7 +76,9 @@ def test_certify_draws_a_fresh_uniform_split_for_each_seed(graph, certified):
         data = reed_jax.resplit(source, 4 * 2**31 + row.seed)
         config = reed_jax.Config(**{k: getattr(row, k) for k in ("decoder", "layers", "dim")})
         config = config.replace(norm=2, epochs=30, learning_rate=0.05, seed=row.seed)
-        result = reed_jax.certify_split(data, config, reed_jax.CertifyOptions())
+        result = reed_jax.certify_split(
+            data, config, reed_jax.CertifyOptions(delta=0.05 / 2 / 2 / 3)
+        )
         assert row.certified_unseen_error == pytest.approx(result.certificate.bound)
         error = np.mean((result.margins > 0) != data.unseen.labels)
         assert row.certified_model_unseen_error == pytest.approx(error)
@@ -94,7 +96,9 @@ def test_the_bound_penalty_lowers_the_tightened_bound(graph, tmp_path):
 
 
 def test_the_step_is_compiled_once_for_each_decoder_and_depth(graph, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(reed_jax, "measure", lambda *_: {})  # it has its own, slow, compilation
+    monkeypatch.setattr(
+        reed_jax, "measure", lambda *_, **__: {}
+    )  # it has its own, slow, compilation
     monkeypatch.setattr("experiments.store.Store.write_results", lambda store: store.records())
     grid = tmp_path / "grid.toml"
     varied = ["seeds = [0, 1]", "norm = 3", "margin = 0.2", "learning_rate = 0.1", "epochs = 3"]
@@ -160,7 +164,7 @@ def test_a_failed_run_is_recorded_spares_the_rest_and_is_tried_again(
         ("--preset paper --grid a.toml", "not allowed with"),
         ("--grid absent.toml", "Cannot read the grid absent.toml"),
         ("--dataset absent.csv", "absent.csv"),
-        ("--delta 0.1", "--delta needs --certify"),
+        ("--certify-seed 1", "--certify-seed needs --certify"),
         ("--certify holdout --delta 1", "--delta must be above 0 and below 1"),
         ("--inputs features", "The data has no entity features"),
         ("--sharing none block --blocks 3", "--blocks"),
@@ -197,7 +201,9 @@ def test_one_run_too_large_stops_the_sweep_before_any_starts(
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("name", ["results.csv", "correlations.csv", "report.html"])
+@pytest.mark.parametrize(
+    "name", ["results.csv", "summary.csv", "summary.tex", "correlations.csv", "report.html"]
+)
 @pytest.mark.parametrize("has_runs", [False, True])
 def test_a_file_that_is_not_a_sweeps_is_not_replaced(graph, tmp_path, capsys, name, has_runs):
     if has_runs:

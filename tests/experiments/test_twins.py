@@ -85,4 +85,5 @@ def test_a_run_of_the_last_release_serves_its_twins(graph, tmp_path, trained, ca
     printed = capsys.readouterr()
     assert not trained
     assert "Without effect in some runs: --aggregator, --bases." in printed.err
-    assert "Reused 1 of 1 runs, and trained 0.\nStored by release 0.1.0" in printed.out
+    assert "Reused 1 of 1 runs, and trained 0." in printed.out
+    assert "1 of the runs are from an earlier release" in printed.out

@@ -1,0 +1,43 @@
+"""All the guarantees in a sweep's folder hold together."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import reed_jax
+from experiments import sweep
+from tests.experiments.sweeps import arguments, run
+
+UNIFORM = ("--split", "uniform", "--no-measured-bound")
+
+
+def test_each_try_gets_less_and_a_resumed_run_keeps_its_share(graph, tmp_path):
+    run(graph, tmp_path, *UNIFORM, "--seeds", 0, 1)
+    table = run(graph, tmp_path, *UNIFORM, "--seeds", 0, 1, 2, 3, 4)
+    assert table["run_delta"].tolist() == pytest.approx([0.05 / 2 / 2] * 2 + [0.05 / 6 / 3] * 3)
+    (tmp_path / "runs" / f"{table['key'][0]}.json").unlink()
+    again = run(graph, tmp_path, *UNIFORM, "--seeds", 0)
+    assert again["run_delta"].tolist() == table["run_delta"].tolist()
+    assert len(json.loads((tmp_path / "tries.json").read_text())["tries"]) == 2
+
+
+def test_the_guarantee_is_the_hypergeometric_bound_at_the_runs_share(graph, tmp_path):
+    (row,) = run(graph, tmp_path, *UNIFORM, "--delta", 0.2).itertuples()
+    data = reed_jax.load_dataset(graph, split="uniform")
+    n, total = data.valid.size, data.unseen.size
+    tails = stats.hypergeom.cdf(round(row.validation_error * n), total, np.arange(total + 1), n)
+    assert row.validation_unseen_bound == pytest.approx(np.flatnonzero(tails > 0.1).max() / total)
+
+
+@pytest.mark.parametrize("options", [("--split", "given"), (*UNIFORM, "--thresholds", "fitted")])
+def test_validation_triples_that_are_no_hold_out_set_give_no_guarantee(graph, tmp_path, options):
+    assert "validation_unseen_bound" not in run(graph, tmp_path, *options)
+
+
+def test_a_damaged_count_of_tries_is_refused_and_kept(graph, tmp_path, capsys):
+    (tmp_path / "tries.json").write_text("mine")
+    assert sweep.main(arguments(graph, tmp_path)) == 2
+    assert "tries.json is damaged" in capsys.readouterr().err
+    assert (tmp_path / "tries.json").read_text() == "mine"
