@@ -14,6 +14,7 @@ import psutil
 from reed_jax.errors import InputError
 from reed_jax.models.decoders import Translational
 from reed_jax.models.network import Network
+from reed_jax.models.scorer import EDGE_CHUNK
 from reed_jax.ops.layouts import tile_height
 from reed_jax.options.config import Config
 from reed_jax.records import Labelled
@@ -63,6 +64,7 @@ def _group_limits(own: int) -> Iterator[int]:
 _RUNTIME_BYTES = 600e6  # Python, JAX and the compiler
 _BYTES_PER_TRIPLE = 200  # the host's copies and layouts of a triple or an edge
 _BYTES_PER_EPOCH = 16  # its loss, and a copy for a checkpoint
+_SCORING_BYTES_PER_WEIGHT = 20  # in float32, and in float64 for NumPy and for JAX
 # Two CPU cores reach about these rates on a whole step.
 _FLOPS_PER_SECOND = 120e9
 _BYTES_PER_SECOND = 12e9
@@ -126,23 +128,49 @@ def estimate_cost(network: Network, config: Config, train: Labelled) -> Cost:
     return Cost(float(memory), float(step * config.epochs * config.batches))
 
 
+def _scoring_bytes(network: Network, config: Config, train: Labelled) -> float:
+    """The host's peak while it scores a trained model in float64, wherever that was trained."""
+    architecture, edges = network.architecture, len(network.graph.senders)
+    rows = min(edges, EDGE_CHUNK) + 3 * architecture.num_entities if config.layers else 0
+    arrays = _SCORING_BYTES_PER_WEIGHT * architecture.num_parameters + 8 * rows * config.dim
+    return _RUNTIME_BYTES + _BYTES_PER_TRIPLE * (train.size + edges) / 2 + arrays
+
+
+def _given_memory() -> float | None:
+    given = os.environ.get("REED_MEMORY_GB")
+    try:
+        return float(given) * 1e9 if given else None
+    except ValueError:
+        raise InputError(f"REED_MEMORY_GB must be a number, but is {given!r}.") from None
+
+
 def available_memory() -> float:
     """Bytes that this process may use: the accelerator's, or the host's within any limit."""
-    if given := os.environ.get("REED_MEMORY_GB"):
-        try:
-            return float(given) * 1e9
-        except ValueError:
-            raise InputError(f"REED_MEMORY_GB must be a number, but is {given!r}.") from None
+    if (given := _given_memory()) is not None:
+        return given
     if limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"):
         return limit + _RUNTIME_BYTES
     return host_memory()
 
 
+def _check_host(network: Network, config: Config, train: Labelled) -> None:
+    """An accelerator may have more memory than its host, which must score the model."""
+    needed, available = _scoring_bytes(network, config, train), _given_memory() or host_memory()
+    if needed > available:
+        raise InputError(
+            f"Scoring this model needs about {needed / 1e9:.1f} GB of the host's memory, and "
+            f"{available / 1e9:.1f} GB is available. Use a smaller --dim (it is {config.dim}). "
+            "Set REED_MEMORY_GB to correct the limit."
+        )
+
+
 def check_memory(network: Network, config: Config, train: Labelled, devices: int = 1) -> None:
     """Refuses a job that cannot fit, and names the options that would shrink it."""
     needed = estimate_cost(network, config, train).memory_bytes
-    separate = devices if jax.default_backend() != "cpu" else 1
-    if needed <= (available := available_memory() * separate):
+    on_a_chip = jax.default_backend() != "cpu"
+    if needed <= (available := available_memory() * (devices if on_a_chip else 1)):
+        if on_a_chip:
+            _check_host(network, config, train)
         return
     remedies = [
         f"a smaller --dim (it is {config.dim})",

@@ -67,6 +67,39 @@ def test_a_command_keeps_the_cpu_and_your_own_cache(tmp_path):
     assert python(imported, JAX_PLATFORMS="cpu").stdout.split() == ["None"]
 
 
+def test_a_command_takes_only_the_memory_of_a_gpu_that_it_uses():
+    code = "from reed_jax.options import prepare_jax; prepare_jax(); import os; "
+    code += "print(os.environ['XLA_PYTHON_CLIENT_PREALLOCATE'])"
+    assert python(code, JAX_COMPILATION_CACHE_DIR="").stdout.split() == ["false"]
+    own = python(code, JAX_COMPILATION_CACHE_DIR="", XLA_PYTHON_CLIENT_PREALLOCATE="true")
+    assert own.stdout.split() == ["true"]
+
+
+_TWO_PROGRAMS = """
+from reed_jax.options import prepare_jax
+prepare_jax()
+import jax, warnings
+print(jax.jit(jax.lax.neg)(2), jax.jit(jax.lax.abs)(-3))
+warnings.warn("Another warning")
+"""
+
+
+@pytest.mark.slow
+def test_a_damaged_cache_mends_itself_in_silence(tmp_path):
+    def misses():
+        variables = {"JAX_PLATFORMS": "cpu", "JAX_EXPLAIN_CACHE_MISSES": "true"}
+        result = python(_TWO_PROGRAMS, REED_CACHE=str(tmp_path), **variables)
+        assert result.stdout.split() == ["-2", "3"]
+        assert "Another warning" in result.stderr and "Error" not in result.stderr
+        return result.stderr.count("PERSISTENT COMPILATION CACHE MISS")
+
+    assert misses() == 2
+    damaged, _ = (tmp_path / "compiled").glob("*-cache")
+    damaged.write_bytes(damaged.read_bytes()[:100])
+    (tmp_path / "compiled" / "jit_orphan-0-cache").write_bytes(b"its writer was killed")
+    assert [misses(), misses()] == [1, 0]
+
+
 @pytest.mark.slow
 def test_a_second_sweep_with_the_same_shapes_compiles_nothing(graph, tmp_path):
     def compiled(seed):

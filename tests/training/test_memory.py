@@ -4,7 +4,9 @@ import types
 
 import pytest
 
+import reed_jax
 from reed_jax.training import cost
+from tests import small
 
 GB = 10**9
 
@@ -42,3 +44,18 @@ def test_a_limit_on_addresses_counts_those_that_are_only_reserved(monkeypatch):
     limits = {resource.RLIMIT_AS: 10 * GB}
     monkeypatch.setattr(resource, "getrlimit", lambda k: [limits.get(k, resource.RLIM_INFINITY)])
     assert 6 * GB < cost.host_memory() <= 8 * GB
+
+
+def test_a_job_that_fits_the_chip_must_also_fit_the_host_that_scores_it(tmp_path, monkeypatch):
+    """A model with 200 million weights holds 1.6 GB in float64 alone."""
+    config = reed_jax.Config(decoder="sm", layers=0, inputs="embedding", dim=5800)
+    monkeypatch.setattr("jax.default_backend", lambda: "gpu")
+    monkeypatch.setattr(cost, "available_memory", lambda: 80 * GB)
+    assert reed_jax.check_job(small.dataset(), config).memory_bytes < 80 * GB
+    (tmp_path / "cgroup").write_text("0::/")
+    (tmp_path / "memory.max").write_text(str(2 * GB))
+    with pytest.raises(reed_jax.InputError, match=r"host's memory, and 2\.0 GB is available"):
+        reed_jax.check_job(small.dataset(), config)
+    reed_jax.check_job(small.dataset(), config.replace(dim=64))
+    monkeypatch.setenv("REED_MEMORY_GB", "30")
+    reed_jax.check_job(small.dataset(), config)
