@@ -15,7 +15,6 @@ from experiments import bound_figures, drawing, figures, metrics, page, summary
 from experiments.correlations import correlations
 from experiments.store import Store
 from experiments.studies import Study, studies
-from reed_jax.io import write_file
 from reed_jax.options import Parser, run_command
 
 _OF_A_METRIC = (figures.factors, figures.decoders, bound_figures.bounds)
@@ -75,9 +74,8 @@ def write_report(folder: str | os.PathLike[str], metric: str | None = None) -> p
         ]
         tables = [section.correlations for section in sections]
         table = pd.concat([each for each in tables if len(each)] or tables)
-        reed_jax.write_table(table, store.folder / "correlations.csv", overwrite=True)
-        text = page.render(sections, sorted(store.damaged), shown)
-        write_file(target, text.encode(errors="replace"))
+        store.write_derived("correlations.csv", table)
+        store.write_derived(target.name, page.render(sections, sorted(store.damaged), shown))
     return target
 
 

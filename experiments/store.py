@@ -56,6 +56,29 @@ def _readable(record: Record, path: pathlib.Path) -> Record:
     return record
 
 
+def _is_held(path: pathlib.Path) -> bool:
+    """Whether the file may not even be read, so that nobody can tell whose it is."""
+    try:
+        path.open("rb").close()
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
+
+
+def _replace(path: pathlib.Path, content: pd.DataFrame | str) -> bool:
+    """Returns whether the file that is there could be replaced."""
+    try:
+        if isinstance(content, str):
+            write_file(path, content.encode(errors="replace"))
+        else:
+            reed_jax.write_table(content, path, overwrite=True)
+    except InputError as error:
+        if isinstance(error.__cause__, PermissionError) and path.exists():
+            return False
+        raise
+    return True
+
+
 class Store:
     """Safe against a kill at any moment, and against other processes on the same folder."""
 
@@ -66,11 +89,26 @@ class Store:
         self._runs = self.folder / "runs"
         self._pack = self.folder / "runs.jsonl.gz"
         self.damaged: set[str] = set()  # the names of the files that were unreadable when last read
+        self.stale: set[str] = set()  # those of the derived files that could not be replaced
 
     def check_derived(self) -> None:
         """Refuses a folder in which a table or the report would replace someone else's file."""
         for name, signature in _DERIVED.items():
-            check_ours(self.folder / name, signature)
+            if not _is_held(self.folder / name):
+                check_ours(self.folder / name, signature)
+
+    def write_derived(self, name: str, content: pd.DataFrame | str) -> None:
+        """Leaves a file that another program holds, as Excel does on Windows, and says so once."""
+        path = self.folder / name
+        if not _is_held(path) and _replace(path, content):
+            self.stale.discard(name)
+        elif name not in self.stale:
+            self.stale.add(name)
+            logging.getLogger("reed_jax").warning(
+                "%s is open in another program or protected, so it is out of date. No run is lost: "
+                "close it, and repeat the command.",
+                path,
+            )
 
     def create(self) -> None:
         self.check_derived()
@@ -182,7 +220,7 @@ class Store:
         with self.lock("results"):
             self.check_derived()
             records = self.records()
-            reed_jax.write_table(as_table(records), self.folder / "results.csv", overwrite=True)
+            self.write_derived("results.csv", as_table(records))
         return records
 
     @contextlib.contextmanager

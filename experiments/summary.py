@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-import reed_jax
 from experiments import metrics
 from experiments.store import Store
 from experiments.studies import OPTIONS, Study, as_text, did_not_fit
-from reed_jax.io import write_file
 
 _ALWAYS = ("decoder", "aggregator", "norm")
 _SAYS_NOTHING = 0.5  # a bound on an error, from which on a coin does as well
@@ -113,7 +111,7 @@ def write_summaries(store: Store, found: Sequence[Study], metric: str | None = N
     """Writes summary.csv and summary.tex, for every data set in the folder."""
     tables = {study.label: figures(study, metric) for study in found}
     table = pd.concat(tables, names=["dataset"]).reset_index(level=0)
-    reed_jax.write_table(table, store.folder / "summary.csv", overwrite=True)
+    store.write_derived("summary.csv", table)
     parts = ["% ReED sweep summary. It needs the booktabs package.\n"]
     parts += [_latex(study, metric) for study in found]
-    write_file(store.folder / "summary.tex", "\n".join(parts).encode(errors="replace"))
+    store.write_derived("summary.tex", "\n".join(parts))

@@ -159,7 +159,9 @@ def _sweep(argv: Sequence[str] | None) -> int:
     print(
         f"\nReused {len(records) - num_trained} of {len(records)} runs, and trained {num_trained}."
     )
-    print(f"{folder.folder} has every run in results.csv, and the table in summary.csv and .tex.")
+    if not folder.stale:
+        files = "every run in results.csv, and the table in summary.csv and .tex"
+        print(f"{folder.folder} has {files}.")
     if args["keep_models"]:
         print(f"A run's model is {folder.model_folder('KEY')}, with KEY from its `key` column.")
     if args["report"]:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import json
+import os
 import pathlib
 import re
 import shutil
@@ -152,3 +153,28 @@ def test_the_defaults_that_keys_leave_out_have_not_changed():
     pinned = json.loads((STORED / "defaults.json").read_text())
     defaults = Config().as_dict() | CertifyOptions().as_dict()
     assert {name: defaults[name] for name in pinned} == pinned
+
+
+@pytest.mark.parametrize("call", ["os.replace", "pathlib.Path.open"])
+def test_tables_that_are_open_in_excel_do_not_end_a_sweep(
+    graph, tmp_path, monkeypatch, capsys, trained, call
+):
+    """On Windows such a file cannot be replaced, and sometimes cannot be read."""
+    run(graph, tmp_path)
+    real = os.replace if call == "os.replace" else pathlib.Path.open
+    held = [tmp_path / "results.csv", tmp_path / "summary.csv"]
+
+    def refuse(*given, **options):
+        if any(path in given for path in held):
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return real(*given, **options)
+
+    capsys.readouterr()
+    with monkeypatch.context() as patch:
+        patch.setattr(call, refuse)
+        assert len(run(graph, tmp_path, "--seeds", 0, 1, 2)) == 1
+    said = capsys.readouterr()
+    assert [said.err.count(f"{path} is open in another program") for path in held] == [1, 1]
+    assert "every run in results.csv" not in said.out
+    assert len(run(graph, tmp_path, "--seeds", 0, 1, 2)) == 3
+    assert _seeds(trained) == [0, 1, 2]
