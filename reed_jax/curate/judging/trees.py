@@ -5,6 +5,7 @@ LightGBM is imported where it is used, so that a model without trees never loads
 
 import dataclasses
 import functools
+import sys
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,23 @@ _COMMON = {
 }
 _MOST_ROUNDS, _PATIENCE = 600, 30
 _HELD_SHARE = 0.12
+_OPENMP_REMEDIES = {
+    "darwin": "run `brew install libomp`",
+    "win32": "install Microsoft's Visual C++ Redistributable",
+    "linux": "run `apt install libgomp1` or `dnf install libgomp`",
+}
+
+
+def _lightgbm() -> Any:
+    try:
+        import lightgbm
+    except OSError as error:
+        remedy = _OPENMP_REMEDIES.get(sys.platform, "install it from your system's packages")
+        raise OSError(
+            "The judge's trees need LightGBM, which did not load. It needs the OpenMP library, "
+            f"which pip does not install: {remedy}. The system said: {error}"
+        ) from error
+    return lightgbm
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,9 +53,7 @@ class Trees:
 
     @functools.cached_property
     def _booster(self) -> Any:
-        import lightgbm
-
-        return lightgbm.Booster(model_str=self.text)
+        return _lightgbm().Booster(model_str=self.text)
 
     def log_odds(self, matrix: np.ndarray) -> np.ndarray:
         if not self.text:
@@ -59,15 +75,11 @@ def _for_labels(rows: int, seed: int) -> dict[str, Any]:
 
 
 def _data(matrix: np.ndarray, labels: np.ndarray) -> Any:
-    import lightgbm
-
-    return lightgbm.Dataset(matrix, labels.astype(float), categorical_feature=[0])
+    return _lightgbm().Dataset(matrix, labels.astype(float), categorical_feature=[0])
 
 
 def fit_trees(matrix: np.ndarray, labels: np.ndarray, rounds: int, seed: int) -> Trees:
-    import lightgbm
-
-    booster = lightgbm.train(_for_labels(len(labels), seed), _data(matrix, labels), rounds)
+    booster = _lightgbm().train(_for_labels(len(labels), seed), _data(matrix, labels), rounds)
     return Trees(booster.model_to_string())
 
 
@@ -75,8 +87,7 @@ def cross_validate(
     matrix: np.ndarray, labels: np.ndarray, folds: np.ndarray, seed: int
 ) -> tuple[int, np.ndarray]:
     """The best `rounds` for `fit_trees`, and each row's log odds by that many from other folds."""
-    import lightgbm
-
+    lightgbm = _lightgbm()
     splits = [(np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds)]
     result: Any = lightgbm.cv(
         _for_labels(len(labels), seed),
@@ -96,8 +107,7 @@ def cross_validate(
 
 def fit_while_gaining(matrix: np.ndarray, labels: np.ndarray, seed: int) -> Trees:
     """For a graph's many examples: adds trees while they help on some that are held out."""
-    import lightgbm
-
+    lightgbm = _lightgbm()
     held = np.random.default_rng([seed, 6]).random(len(labels)) < _HELD_SHARE
     if any(len(np.unique(labels[rows])) < 2 for rows in (held, ~held)):
         return Trees()
