@@ -96,6 +96,12 @@ def test_a_header_among_the_rows_on_a_second_worksheet(done):
     assert_read(step(), done)
 
 
+def test_a_sheet_whose_titles_were_lost_says_so(done):
+    done.assign(**{"": 1}).iloc[:, ::-1].to_csv(FIRST, header=False, index=False)
+    with pytest.raises(InputError, match="titles head, relation, tail and label"):
+        step()
+
+
 def test_labels_in_another_column_are_asked_about(done):
     reed_jax.write_table(done.assign(label=None, Ana=done["label"]), FIRST, overwrite=True)
     with pytest.raises(InputError, match=r"column 'Ana'.*title label"):

@@ -6,6 +6,7 @@ names and its columns by their titles, on every worksheet, and never by their pl
 
 import os
 import re
+import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ from reed_jax.io.headers import parse_columns, plain, roles_in
 from reed_jax.io.labels import Labels
 from reed_jax.io.ownership import as_path
 from reed_jax.io.rdf import term_name
+from reed_jax.io.text import check_unpacked
 from reed_jax.io.triple_table import ROLES, TripleTable
 from reed_jax.io.writing import write_draft
 from reed_jax.options.data import ReadOptions
@@ -144,6 +146,8 @@ def _worksheets(path: Path) -> list[str | None]:
 
     try:
         with path.open("rb") as file:
+            unpacked = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
+            check_unpacked(path, unpacked, path.stat().st_size)
             return [x.title for x in openpyxl.load_workbook(file, read_only=True).worksheets]
     except Exception:  # `open_cells` says what is wrong with it
         return []
@@ -283,6 +287,11 @@ class SheetReader:
             if page.names(row) not in drawn:
                 row = row._replace(cells=[cell.strip() for cell in row.cells])
             (rows if page.names(row) in drawn else strays).append(row)
+        if not rows and any(set(names) <= set(x.cells) for x in strays[:5] for names in drawn):
+            raise InputError(
+                f"{page.source} has drawn triples, but no header that says where. Give their "
+                "columns the titles head, relation, tail and label."
+            )
         if not is_sheet and len(rows) <= len(strays):
             if rows and any(mark.answer != NO_LABEL for mark in self.marks(page, rows)):
                 raise InputError(
