@@ -23,7 +23,7 @@ class SampleOptions(Options):
         False, "Draw as many from each relation. That measures accuracy, and accepts nothing."
     )
     use: str | None = option(
-        None, "The columns that `reed certify --use` will learn from. They stay off the sheet."
+        None, "Your own columns for `reed certify` to learn from. They stay off the sheet."
     )
 
 
@@ -81,7 +81,9 @@ class RoundsOptions(Options):
         None, "Repeats an audit; by default a fresh seed is recorded.", at_least=0
     )
     sheet_size: int | None = option(
-        None, "The most rows on the next sheet; by default about a fifth of the budget.", at_least=1
+        None,
+        "The most rows on the next sheet; by default about a seventh of the budget.",
+        at_least=1,
     )
     format: str = option(
         "xlsx",

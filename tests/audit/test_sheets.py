@@ -57,7 +57,7 @@ def test_a_workbook_is_made_for_labelling():
     "name",
     [
         *("Copy of round-1.xlsx", "Ana round-1.xlsx", "round 1.xlsx", "round1_done.tsv"),
-        *("round-1.xlsm", "labels.parquet", "from Ana/Round_1.jsonl"),
+        *("round-1.xlsm", "ROUND01.parquet", "from Ana/Round_1.jsonl"),
     ],
 )
 def test_a_sheet_is_read_under_any_name(done, name):
@@ -70,7 +70,7 @@ def test_a_sheet_is_read_under_any_name(done, name):
 
 
 def test_a_file_that_is_not_read_is_named(done):
-    reed_jax.write_table(answers(POOL), OUT / "guesses.csv")
+    reed_jax.write_table(done, OUT / "guesses.csv")
     (OUT / "Ana.ods").write_text("labels")
     (OUT / "notes.txt").write_text("Ask Ana, about row 3.")
     status = step()

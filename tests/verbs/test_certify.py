@@ -121,6 +121,24 @@ def test_other_seeds_and_other_labelled_samples_are_other_tries(rows):
         again = with_labels(sample(POOL, "b.csv", n=100, seed=seed, overwrite=replace).draw.rows)
         write_csv(pathlib.Path("b.csv"), again)
     assert certify(rows, POOL, accuracy_only=True).delta == 0.15
+    assert certify(rows, POOL).delta == 0.2  # two other samples, and one other model
+
+
+def test_a_label_that_changes_in_another_folder_makes_another_try(rows):
+    assert certify(rows[9:], POOL, "a", accuracy_only=True).delta == 0.05
+    assert certify(rows, POOL, "b", accuracy_only=True).delta == 0.05
+    second_thoughts = [(*rows[0][:3], not rows[0][3]), *rows[1:]]
+    assert certify(second_thoughts, POOL, "c", accuracy_only=True).delta == 0.1
+
+
+def test_columns_that_were_not_named_before_the_draw_pay_for_the_choice():
+    pool = pd.DataFrame(POOL, columns=["head", "relation", "tail"]).assign(a=1, b=2, c=3, d=4)
+    draw = sample(pool, n=50, use="a").draw
+    named, chosen = (
+        certify(with_labels(draw.rows), pool, draw=draw, use=use) for use in (None, "b,c")
+    )
+    assert (named.acceptance.delta, chosen.acceptance.delta) == (0.025, 0.025 / 6)
+    assert chosen.certificate.delta == named.certificate.delta / 6
 
 
 @pytest.mark.parametrize("pool", [[*POOL, GRAPH[0]], POOL[:50] + POOL[60:]])

@@ -24,6 +24,15 @@ def labelled(truth, pool=POOL):
     return sheet.assign(label=sheet["head"].map(dict(zip(pool["head"], truth, strict=True)))), draw
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", [None, 0.8])
+def test_a_label_free_prior_works_with_or_without_an_accepted_set(precision):
+    sheet, draw = labelled(np.arange(400) % 25 > 0)
+    options = {"method": "pac-bayes", "prior": "label-free", "precision": precision}
+    audit = certify(sheet, POOL, "out", draw=draw, **QUICK | options)
+    assert (audit.certificate.method, audit.accepted is None) == ("pac-bayes", precision is None)
+
+
 @pytest.mark.parametrize("options", [{}, {"evidence": False}, {"method": "disagreement"}], ids=str)
 def test_a_pool_that_is_nearly_all_true_is_not_called_false(options):
     truth = np.arange(400) % 25 > 0

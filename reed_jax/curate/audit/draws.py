@@ -47,6 +47,7 @@ class Draw:
     even: bool = False  # as many rows from each relation, and not a uniform sample
     # For each relation, how many candidates it has and how many of them were drawn.
     strata: tuple[tuple[int, int], ...] = dataclasses.field(default=(), compare=False, repr=False)
+    use: str | None = dataclasses.field(default=None, compare=False)  # named before any label
     format_version: int = dataclasses.field(default=FORMAT_VERSION, compare=False)
 
     @property
@@ -119,6 +120,7 @@ class Draw:
                 tuple(content.get("columns_sha256", ())),
                 bool(content.get("even")),
                 tuple(map(tuple, content.get("strata", ()))),
+                content.get("use"),
                 int(content["format_version"]),
             )
         except (KeyError, TypeError, ValueError) as error:

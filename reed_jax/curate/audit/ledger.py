@@ -4,12 +4,12 @@ A ledger has one JSON object a line, each with a hash of all before it. Lines ar
 and the file is replaced in one rename. Opening it replays every draw.
 """
 
+import contextlib
 import hashlib
 import itertools
 import json
-import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +23,6 @@ from reed_jax.io.atomic import write_file
 from reed_jax.io.versioned import header
 from reed_jax.options.audit import DEFAULT_DELTA
 
-_LOG = logging.getLogger("reed_jax")
 FORMAT_VERSION = 2  # from which a claim is about the whole of accepted.csv
 LEDGER = "ledger.jsonl"
 SEED_BITS = 52  # every reader of JSON keeps such a number exact
@@ -192,35 +191,59 @@ def _verified(path: Path, lines: Sequence[bytes]) -> tuple[list[dict[str, Any]],
     return entries, hashes
 
 
-def other_tries(
-    kind: str, candidates_sha256: str, digests: Sequence[str], delta: float
-) -> list[float]:
-    """Notes a try on this account, outside any audit's folder. Returns the deltas of the others.
-
-    `digests` name the steps of the try. Each leaves a file that is named after itself and the step
-    before, so the steps on one pool form a tree, and each leaf is a try. Starting again, or copying
-    a folder and going another way, adds a leaf. Repeating a try step for step does not.
-    """
+@contextlib.contextmanager
+def _state_folder(kind: str, candidates_sha256: str) -> Iterator[Path]:
+    """Where this account remembers its tries at a pool, outside any audit's folder."""
     state = os.environ.get("REED_STATE") or platformdirs.user_state_dir("reed_jax")
     folder = Path(state).expanduser() / kind / candidates_sha256[:_DIGITS]
-    names = ["start", *(digest[:_DIGITS] for digest in digests)]
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        deltas = {x.stem: float(x.read_text() or DEFAULT_DELTA) for x in folder.glob("*.round")}
-        for link in map("-".join, itertools.pairwise(names)):
-            deltas[link] = max(delta, deltas.get(link, 0))
-            (folder / f"{link}.round").write_text(repr(deltas[link]))
+        yield folder
     except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot keep count of the tries at these candidates in {folder}: {error}. Set the "
             "environment variable REED_STATE to a folder that you can write to."
         ) from error
-    parents = dict(link.split("-")[::-1] for link in deltas)
+
+
+def other_tries(
+    kind: str, candidates_sha256: str, digests: Sequence[str], delta: float
+) -> dict[str, float]:
+    """Notes a try. Returns the deltas of the others, each by the start of its last digest.
+
+    `digests` name the steps of the try. Each leaves a file that is named after itself and the step
+    before, so the steps on one pool form a tree, and each leaf is a try. Starting again, or copying
+    a folder and going another way, adds a leaf. Repeating a try step for step does not.
+    """
+    names = ["start", *(digest[:_DIGITS] for digest in digests)]
+    with _state_folder(kind, candidates_sha256) as folder:
+        deltas = {x.stem: float(x.read_text() or DEFAULT_DELTA) for x in folder.glob("*.round")}
+        for link in map("-".join, itertools.pairwise(names)):
+            if delta > deltas.get(link, 0):
+                (folder / f"{link}.round").write_text(repr(delta))
+                deltas[link] = delta
+    parents = dict(link.split("-")[::-1] for link in sorted(deltas))
     leaves = [name for name in parents if name not in parents.values()]
 
     def is_ours(name: str) -> bool:
-        return name == names[-1] or (name in parents and is_ours(parents[name]))
+        while name != names[-1] and name in parents:
+            name = parents[name]
+        return name == names[-1]
 
     if digests:  # a copy of this try may have gone further
         leaves.remove(next(filter(is_ours, leaves)))
-    return [deltas[f"{parents[name]}-{name}"] for name in leaves]
+    return {name: deltas[f"{parents[name]}-{name}"] for name in leaves}
+
+
+def labelling_digest(candidates_sha256: str, digest: str, known: np.ndarray) -> str:
+    """The name of a sample's try. It is `digest`, unless `known` contradicts earlier labels."""
+    is_clear = np.isin(known, (TRUE, FALSE))
+    with _state_folder("samples", candidates_sha256) as folder:
+        while (path := folder / f"{digest[:_DIGITS]}.labels").exists():
+            earlier = np.array(json.loads(path.read_bytes()))
+            if not np.any(is_clear & np.isin(earlier, (TRUE, FALSE)) & (earlier != known)):
+                known = np.where(is_clear, known, earlier)
+                break
+            digest = hashlib.sha256(digest.encode()).hexdigest()
+        write_file(path, json.dumps(known.tolist()).encode())
+    return digest

@@ -16,7 +16,7 @@ from reed_jax.curate.audit import walk
 from reed_jax.curate.audit.rounds import Rounds
 from reed_jax.curate.audit.walk import LEAST_TESTED, TRUE, Block, cost, least_rate
 
-_ROUNDS = 5  # after the pilot
+_ROUNDS = 7  # about as many sheets share the budget
 _LEAST_SHEET = 20
 # The pilot's share of the budget, with and without a ranking to start from.
 _PILOT_SHARE, _BLIND_PILOT_SHARE = 0.1, 0.2
@@ -29,7 +29,7 @@ _LABEL_WORTH = 0.7  # the share of spare labels that are expected to be true
 _MOST_POINTS = 250  # of the ranking, at which a plan is tried
 # A later round can raise a level, but never lower it. So while most of the budget is left, a plan
 # takes the risks to be lower than they seem, by up to this share.
-_OPTIMISM = 0.55
+_OPTIMISM = 0.7
 _PRIOR_FALSE = 4  # the judge's word counts as much as having seen this many false triples
 # Before any label: the judge is calibrated, give or take these deviations in offset and slope.
 _PRIOR_DEVIATIONS = np.array([1.0, 0.3])

@@ -119,6 +119,10 @@ class Audit:
         """The audit in plain words."""
         opening = f"With {confidence(self.delta)} confidence, all of these hold together."
         assumptions = [ASSUMPTION]
+        if self.certificate:
+            assumptions.append("The model's options were chosen without looking at these labels.")
+            if self.draw is None or self.draw.format_version < 2:
+                assumptions.append("Its columns and its graph are older than any of these labels.")
         if self.draw is None:
             assumptions.append("The sample is uniform: you attested that, and there is no record.")
         return "\n\n".join([opening, *self._claims(), "\n".join([*self.notes, *assumptions])])

@@ -11,9 +11,9 @@ import pandas as pd
 from scipy import stats
 
 from reed_jax.curate.audit.draws import Draw, column_fingerprint, draws_near, find_draw
-from reed_jax.curate.audit.ledger import Ledger, Opening, other_tries
+from reed_jax.curate.audit.ledger import Ledger, Opening, labelling_digest, other_tries
 from reed_jax.curate.audit.pool import Inputs, Names, Pool, Reader, pairs_of
-from reed_jax.curate.audit.sheets import Page, SheetReader, pages_of, record_marks, sheet_options
+from reed_jax.curate.audit.sheets import SheetReader, pages_of, record_marks, sheet_options
 from reed_jax.curate.audit.walk import FALSE, TRUE, Block
 from reed_jax.data.triple_sets import ids_of, read_ignoring_labels
 from reed_jax.errors import InputError
@@ -35,7 +35,8 @@ class LabelledSample(NamedTuple):
     ledger: Ledger  # its one round is the sample
     draw: Draw  # for an attested sample, only its rows mean anything
     is_recorded: bool
-    other_deltas: list[float]  # of the other samples of these candidates that were labelled
+    digest: str  # the name of this try
+    other_deltas: dict[str, float]  # of the other samples of these candidates that were labelled
     notes: list[str]
     num_strays: int  # labelled rows that were not drawn
 
@@ -176,7 +177,7 @@ def open_sample(
     reader = Reader(reading, asked.options_for)
     is_ours = asked.options_for != "labelled" and not asked.attest_uniform
     options = sheet_options(reader.options("labelled"), is_ours=is_ours)
-    pages: list[Page] = pages_of(labelled, options)
+    pages = pages_of(labelled, options)
     written = [names for page in pages for names in map(page.names, page.rows) if all(names)]
     nearby = draws_near(_path(labelled), _path(candidates))
     if draw is None:
@@ -191,14 +192,14 @@ def open_sample(
     else:
         raise InputError(
             "No record of the draw was found. Name the .draw.json file of `reed sample` with "
-            "--draw; or, if you drew these triples uniformly at random yourself, give "
+            "--draw; or, if the sheet is all of a uniform random draw, blank rows included, give "
             "--attest-uniform. For verdicts without a guarantee, use `reed fit` and `reed predict`."
         )
     ledger = _ledger(pool, draw, delta, earlier)
     words = ledger.remember_words(options.label_words)
     sheets = SheetReader(pool.other_columns, words, options.columns)
     drawn = dict(zip(draw.rows, pool.rows_of(draw.rows).tolist(), strict=True))
-    marks = [mark for page in pages for mark in sheets.drawn_marks(page, drawn, is_sheet=True)]
+    marks = sheets.read(pages, drawn)
     record_marks(ledger, drawn, marks)
     if (count := len(ledger.rounds.labelled()[0])) < 2:
         raise InputError(
@@ -213,5 +214,9 @@ def open_sample(
     for other in nearby:
         if other.pool_sha256 == draw.pool_sha256 and other != draw and other.may_be_labelled:
             other_tries("samples", pool.inputs.fingerprint, [other.digest], delta)
-    others = other_tries("samples", pool.inputs.fingerprint, [draw.digest], delta)
-    return LabelledSample(pool, ledger, draw, is_recorded, others, sheets.notes, sheets.num_strays)
+    known = ledger.rounds.known[ledger.rounds.is_drawn]
+    digest = labelling_digest(pool.inputs.fingerprint, draw.digest, known)
+    others = other_tries("samples", pool.inputs.fingerprint, [digest], delta)
+    return LabelledSample(
+        pool, ledger, draw, is_recorded, digest, others, sheets.notes, sheets.num_strays
+    )

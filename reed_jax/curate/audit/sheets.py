@@ -245,7 +245,7 @@ class SheetReader:
 
         return chosen, [i for i in free if i not in chosen and holds_labels(i)]
 
-    def marks(self, page: Page, rows: list[Row]) -> list[Mark]:
+    def _marks(self, page: Page, rows: list[Row]) -> list[Mark]:
         """The answers in those `rows` of the page that were drawn."""
         columns, others = self._label_columns(page, rows)
         if others and not page.titles:
@@ -279,8 +279,8 @@ class SheetReader:
             marks.append(Mark(page.names(row), answer))
         return marks
 
-    def drawn_marks(self, page: Page, drawn: Collection[Names], *, is_sheet: bool) -> list[Mark]:
-        """The answers for `drawn` triples. Unless `is_sheet`, most of the rows must be drawn."""
+    def _drawn_marks(self, page: Page, drawn: Collection[Names]) -> list[Mark]:
+        """The answers for `drawn` triples."""
         rows: list[Row] = []
         strays: list[Row] = []
         for row in page.rows:
@@ -292,15 +292,8 @@ class SheetReader:
                 f"{page.source} has drawn triples, but no header that says where. Give their "
                 "columns the titles head, relation, tail and label."
             )
-        if not is_sheet and len(rows) <= len(strays):
-            if rows and any(mark.answer != NO_LABEL for mark in self.marks(page, rows)):
-                raise InputError(
-                    f"{page.source} has labels, but most of its rows were not drawn. If a person "
-                    "gave them, put the round in the file's name, as in round-1 Ana."
-                )
-            return []
         columns = self._label_columns(page, page.rows)[0]
-        if rows and is_sheet and not columns:
+        if rows and not columns:
             self.notes.append(f"{page.source} has no column named label. Put it back.")
         strays = [
             x for x in strays if any(self._answer(x.cell(i)) in (TRUE, FALSE) for i in columns)
@@ -312,13 +305,23 @@ class SheetReader:
                 "changed a name, as from 007 to 7, change it back."
             )
         self.num_strays += len(strays)
-        return self.marks(page, rows) if rows else []
+        return self._marks(page, rows) if rows else []
 
-    def read(
-        self, source: Any, options: ReadOptions, drawn: Collection[Names], *, is_sheet: bool = True
-    ) -> list[Mark]:
-        pages = pages_of(source, options)
-        return [mark for page in pages for mark in self.drawn_marks(page, drawn, is_sheet=is_sheet)]
+    def read(self, pages: Sequence[Page], drawn: Collection[Names]) -> list[Mark]:
+        return [mark for page in pages for mark in self._drawn_marks(page, drawn)]
+
+    def look_at(self, path: Path, options: ReadOptions, drawn: Collection[Names]) -> None:
+        """Notes a file that may hold labels. They are not taken, since they may be a model's."""
+        notes = list(self.notes)
+        try:
+            if any(mark.answer != NO_LABEL for mark in self.read(pages_of(path, options), drawn)):
+                notes.append(
+                    f"Not read: {path} holds labels. If a person gave them, put the round in its "
+                    f"name, as in round-1 {path.name}."
+                )
+        except InputError as error:
+            notes.append(f"Not read: {error}")
+        self.notes = notes
 
 
 def record_marks(ledger: Ledger, drawn: dict[Names, int], marks: Sequence[Mark]) -> None:

@@ -27,7 +27,7 @@ _NOTES = {
     "blank": "Rows left blank or unsure: {:,}. The bounds take them at their worst, so labelling "
     "them may certify more.",
     "disputed": "Triples whose labels contradict each other, at once or in turn: {:,}. The bounds "
-    "allow for either.",
+    "allow for either, which can shorten the accepted set a good deal.",
     "duplicates": "Rows that repeat another candidate, and were merged: {:,}.",
     "known_left_out": "Candidates that were in the graph at the start, and are left out: {:,}.",
     "known_in_pool": "Other candidates that are in the graph: {:,}. They stay candidates, and are "

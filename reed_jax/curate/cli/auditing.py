@@ -35,7 +35,6 @@ def _sampling(report: Report, arguments: dict[str, Any]) -> str:
         f"  {shlex.join(command)} --accuracy-only --out accuracy",
     ]
     if not arguments.get("even"):
-        command += ["--use", arguments["use"]] if arguments.get("use") else []
         lines.append("Or, for an accepted set and a verdict on every candidate too:")
         lines.append(f"  {shlex.join(command)} --out certified")
     return "\n".join(lines)

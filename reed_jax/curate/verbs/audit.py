@@ -180,28 +180,22 @@ class Auditor:
     def _read_labels(
         self, ledger: Ledger, pool: Pool, labels: Any
     ) -> tuple[dict[int, Path], list[str]]:
-        """Returns a file that holds each drawn row, and notes on what could not be used.
-
-        A fault in a file that is named after a round stops the call. Any other is only noted.
-        """
+        """Returns a file that holds each drawn row, and notes on what could not be used."""
         is_ours = self._options.options_for != "labelled"
         options = sheets.sheet_options(self._reader.options("labelled"), is_ours=is_ours)
         words = ledger.remember_words(options.label_words)
         reader = sheets.SheetReader(pool.other_columns, words, options.columns)
         rows = np.flatnonzero(ledger.rounds.is_drawn)
         drawn = dict(zip(pool.names(rows), rows.tolist(), strict=True))
-        marks = [] if labels is None else reader.read(labels, options, drawn)
+        marks = [] if labels is None else reader.read(sheets.pages_of(labels, options), drawn)
         homes: dict[int, Path] = {}
         ours = [self._folder / name for name in (LEDGER, *_RESULTS, *CERTIFICATES)]
         paths = sheets.sheets_in(self._folder, [*self._files, *ours])
         for path in paths if drawn else ():
-            try:
-                found = reader.read(path, options, drawn, is_sheet=sheets.is_named_as_round(path))
-            except InputError as error:
-                if sheets.is_named_as_round(path):
-                    raise
-                reader.notes.append(f"Not read: {error}")
+            if not sheets.is_named_as_round(path):
+                reader.look_at(path, options, drawn)
                 continue
+            found = reader.read(sheets.pages_of(path, options), drawn)
             marks += found
             if any(mark.answer != NO_LABEL for mark in found):  # the copy that is being worked on
                 homes |= {drawn[mark.names]: path for mark in found}
@@ -302,7 +296,10 @@ def _other_tries(ledger: Ledger) -> tuple[int, float]:
     digests = [each.digest for each in rounds.rounds] if rounds.levels.any() else []
     others = other_tries("audits", ledger.opening.candidates_sha256, digests, rounds.delta)
     count = max(len(others), before.get("other_audits", 0))
-    risk = max(sum(others), before.get("other_risk", before.get("other_audits", 0) * DEFAULT_DELTA))
+    risk = max(
+        sum(others.values()),
+        before.get("other_risk", before.get("other_audits", 0) * DEFAULT_DELTA),
+    )
     if digests:
         ledger.set(other_audits=count, other_risk=risk)
     return count, risk

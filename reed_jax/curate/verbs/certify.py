@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import logging
+import math
 from collections.abc import Callable
 from typing import Any, Unpack, cast
 
@@ -47,6 +48,7 @@ from reed_jax.training.defaults import practical_config_for
 _LOG = logging.getLogger("reed_jax")
 # The parts of delta, where there is a model. They add up to 1.
 _FOR_ACCURACY, _FOR_ACCEPTED, _FOR_VERDICTS = 0.25, 0.5, 0.25
+_TAG = 12  # digits of a try's name that say which sample it had, so that none is counted twice
 
 
 def certify(
@@ -87,7 +89,10 @@ def certify(
     has_model = not (asked.accuracy_only or sample.draw.even)
     audit = _measured(sample, candidates, how.delta, _FOR_ACCURACY if has_model else 1.0)
     if has_model:
-        audit = _judged(audit, sample, _learner(sample, how, judging, chosen, progress), how)
+        if how.method == "holdout":
+            judging = judging.replace(use=judging.use or sample.draw.use)
+        learner = _learner(sample, how, judging, chosen, progress)
+        audit = _judged(audit, sample, learner, how, how.delta / _choices(sample, judging.use))
     audit = dataclasses.replace(audit, ledger=sample.ledger.content, inputs=inputs)
     if out is not None:
         audit.save(out, overwrite=overwrite, format=asked.format, base=asked.base)
@@ -113,7 +118,7 @@ def _measured(sample: LabelledSample, candidates: Any, delta: float, part: float
         draw=sample.draw if sample.is_recorded else None,
         counts=counts,
         true_share=accuracy_of(sample.by_relation(), part * delta, even=sample.draw.even),
-        delta=total_risk(delta, sum(sample.other_deltas)),
+        delta=total_risk(delta, sum(sample.other_deltas.values())),
         remarks=tuple(sample.notes),
     )
 
@@ -126,6 +131,7 @@ class _Watched:
 
     def __init__(self, learner: Any, unclear: np.ndarray) -> None:
         self._learner, self._unclear = learner, unclear
+        self.rest, self.margins = np.zeros((0, 3), np.int32), np.zeros(0)
 
     def fit(self, train: Labelled, pool: np.ndarray) -> Classifier:
         train = train.take(~among(train.triples, self._unclear))
@@ -180,8 +186,19 @@ def _learner(
     return _Watched(learner, pool.triples[unclear])
 
 
-def _judged(audit: Audit, sample: LabelledSample, learner: _Watched, how: CertifyOptions) -> Audit:
-    """`audit` with the verdicts and the accepted set."""
+def _choices(sample: LabelledSample, use: str | None) -> int:
+    """Columns that were not named before the draw may be the ones that looked best on the sheet."""
+    if use is None or use == sample.draw.use:
+        return 1
+    return max(math.comb(len(sample.pool.other_columns), len(use.split(","))), 1)
+
+
+def _judged(
+    audit: Audit, sample: LabelledSample, learner: _Watched, how: CertifyOptions, delta: float
+) -> Audit:
+    """`audit` with the verdicts and the accepted set, which take their parts of `delta`."""
+    # A label-free prior trains no model to rank by, unless `certify_pool` is given a precision.
+    needs_ranking = (how.method, how.prior) == ("pac-bayes", "label-free")
     pool, rounds = sample.pool, sample.ledger.rounds
     unseen = np.flatnonzero(~rounds.is_drawn)
     unseen = unseen[np.argsort(pool.places[unseen])]
@@ -189,7 +206,9 @@ def _judged(audit: Audit, sample: LabelledSample, learner: _Watched, how: Certif
         learner,
         Labelled(pool.triples, rounds.known == TRUE).take(rounds.is_drawn),
         pool.triples[unseen],
-        how.replace(delta=_FOR_VERDICTS * how.delta),
+        how.replace(
+            delta=_FOR_VERDICTS * delta, precision=how.precision if needs_ranking else None
+        ),
         sampling="recorded" if sample.is_recorded else "attested",
         generated=audit.counts["generated"],
     )
@@ -199,7 +218,7 @@ def _judged(audit: Audit, sample: LabelledSample, learner: _Watched, how: Certif
     known = labels_in(pool.triples, pool.in_graph)
     is_accepted = np.zeros(len(pool), bool)
     if how.precision is not None:
-        audit = _with_accepted(audit, sample, learner, how, scores)
+        audit = _with_accepted(audit, sample, learner, how.replace(delta=delta), scores)
         is_accepted[cast(Claim, audit.claim).rows] = True
     rows, labels = rounds.labelled()
     learned = Labelled(pool.triples[rows], labels)
@@ -212,11 +231,13 @@ def _judged(audit: Audit, sample: LabelledSample, learner: _Watched, how: Certif
         **pool.notes(unseen, pool.known if pool.known.size else learned),
     )
     # Whatever the claims depend on, beside the labels, tells this try from another.
-    outcome = hashlib.sha256(f"{sample.draw.digest} {how.precision} {how.method}".encode())
+    outcome = hashlib.sha256(f"{sample.digest} {how.precision} {how.method}".encode())
     for array in (learner.rest, learner.margins, result.margins):
         outcome.update(array.tobytes())
-    tries = other_tries("audits", pool.inputs.fingerprint, [outcome.hexdigest()], how.delta)
-    others = max(tries, sample.other_deltas, key=sum)
+    name = sample.digest[:_TAG] + outcome.hexdigest()
+    tries = other_tries("audits", pool.inputs.fingerprint, [name], how.delta)
+    tags = {each[:_TAG] for each in tries}
+    others = [*tries.values(), *(x for k, x in sample.other_deltas.items() if k[:_TAG] not in tags)]
     return dataclasses.replace(
         audit,
         certificate=certificate,
@@ -283,7 +304,8 @@ def _with_accepted(
 
 def _precisions(pool: Pool, claims: Claims, true: np.ndarray) -> pd.DataFrame:
     """Lets the user choose another target from this run, since a second run is a second try."""
-    rows, best = [true], [np.ones(len(true))]
+    alone = 1 - claims.corrected / max(claims.labelled, 1)
+    rows, best = [true], [np.full(len(true), max(alone, claims.highest_precision))]
     for each in claims.bounds:  # a sample has one level, so its sets only grow
         from_here = np.maximum.accumulate(claims.precisions(each)[::-1])[::-1]
         is_in_some = (each.changes > 0) & (from_here > 0)

@@ -76,6 +76,7 @@ def sample(
         graph_sha256=inputs.graph_sha256,
         columns_sha256=tuple(column_fingerprint(each.to_pylist()) for each in cells),
         even=asked.even,
+        use=asked.use,
     )
     rows = draw.drawn_from(pool, asked.n)
     sizes = np.bincount(pool.triples[:, 1])
