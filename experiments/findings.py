@@ -70,9 +70,11 @@ def _guarantees(study: Study, lines: pd.DataFrame, folder: pd.DataFrame) -> str:
     words = []
     if {"guarantee", "certificate"} & set(lines):
         words.append(
-            f"A guarantee bounds the unseen error. With {_confidence(folder)} confidence they all "
-            "hold, so you may pick any."
+            f"With {_confidence(folder)} confidence, no run's unseen error is above its guarantee, "
+            "so you may pick any."
         )
+        if folder.reindex(columns=["run_delta"])["run_delta"].nunique() > 1:
+            words.append("Confirm settings that earlier results led you to on a new --split-seed.")
     if older.any():
         words.append(
             f"{older.sum()} of the runs are from an earlier release, and lack the hold-out "

@@ -63,14 +63,14 @@ def _runs(runs: pd.DataFrame) -> str:
 def figures(study: Study, metric: str | None = None) -> pd.DataFrame:
     """A row for each setting: its options, its runs, and each column's mean and deviation.
 
-    The mean of the runs' bounds is a bound on the mean of their errors, so it needs every run's.
+    A bound is the highest of the runs', so that it holds for each. It needs every run's.
     """
     options, groups = telling_settings(study.runs), study.runs.groupby("setting")
     table = groups[options].first(skipna=False).map(as_text)
     table["runs"] = pd.Series({number: _runs(runs) for number, runs in groups})
     for name, column in _columns(study, metric).items():
         values = study.values(name).groupby(level=0)
-        means = values.mean()
+        means = values.max() if column.is_bound else values.mean()
         if column.is_bound:
             means = means.where((values.count() == values.size()) & (means < _SAYS_NOTHING))
         if means.notna().any():

@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from reed_jax.errors import InputError
+
 SPLITS = ("train", "valid", "test")
 
 
@@ -70,6 +72,23 @@ class Dataset:
     generated_triples: np.ndarray | None = None
     # The seeds of the splits that this one was drawn after, so that none of them comes back.
     earlier_seeds: tuple[int, ...] = ()
+    # `training_labels_hash` when a uniform split was drawn, so that a later edit is noticed.
+    drawn_labels_hash: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in SPLITS:
+            triples, labels = getattr(self, name)
+            if (labels := np.asarray(labels)).dtype != bool:
+                if not np.isin(labels, (0, 1)).all():
+                    raise InputError(f"The {name} labels must be bools, or all 0 and 1.")
+                object.__setattr__(self, name, Labelled(triples, labels.astype(bool)))
+        if self.split == "uniform" and self.drawn_labels_hash is None:
+            object.__setattr__(self, "drawn_labels_hash", self.training_labels_hash)
+
+    @property
+    def training_labels_hash(self) -> str:
+        """A hash of the training labels, in their order."""
+        return hashlib.sha256(np.asarray(self.train.labels).tobytes()).hexdigest()[:16]
 
     @property
     def num_entities(self) -> int:

@@ -11,7 +11,6 @@ from reed_jax.options.data import SplitOptions
 from reed_jax.records import SPLITS, Dataset, Labelled, triple_keys
 
 _LOG = logging.getLogger("reed_jax")
-_REPEATS = 4  # of one seed that are recognized in a saved data set, which has no `earlier_seeds`
 Parts = tuple[Labelled, Labelled, Labelled]
 
 
@@ -81,6 +80,7 @@ def with_parts(dataset: Dataset, parts: Parts, options: SplitOptions) -> Dataset
         split_seed=options.split_seed,
         generated_negatives=SPLITS if dataset.generated_negatives else (),
         generated_triples=generated,
+        drawn_labels_hash=None,
     )
 
 
@@ -119,9 +119,14 @@ def resplit(dataset: Dataset, seed: int) -> Dataset:
 
 
 def is_as_drawn(dataset: Dataset) -> bool:
-    """Whether the data set is, row for row, a uniform split that its seed and features give."""
+    """Whether the data set is, row for row, a uniform split that its seed and features give.
+
+    Its training labels must be as they were then, too.
+    """
     full, seed = dataset.full, dataset.split_seed
-    return dataset.split == "uniform" and any(
+    if dataset.split != "uniform" or dataset.drawn_labels_hash != dataset.training_labels_hash:
+        return False
+    return any(
         np.array_equal(_shuffled(full, seed, _purpose(dataset, repeat)).triples, full.triples)
-        for repeat in range(_REPEATS + len(dataset.earlier_seeds))
+        for repeat in range(2 + dataset.earlier_seeds.count(seed))
     )

@@ -1,18 +1,25 @@
 """Checks what a guarantee assumes: the draw, what the model reads, and the triples to count."""
 
 import dataclasses
+import inspect
 import math
 from typing import NamedTuple
 
+import jax
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from reed_jax.bounds.measured import Sizes
 from reed_jax.data.splits import is_as_drawn
 from reed_jax.errors import InputError
+from reed_jax.graphs import OWN_AGGREGATORS
+from reed_jax.models.forward import scores
 from reed_jax.models.model import Model, check_rebuildable
-from reed_jax.models.network import Network
-from reed_jax.records import Dataset, among
+from reed_jax.models.network import Network, init_weights
+from reed_jax.models.own import hidden_data
+from reed_jax.options.config import Config
+from reed_jax.records import Dataset, Labelled, among
 
 _KINDS_OF_GRAPH = 3  # no facts, the whole pool, or a start of the training list
 _NOT_UNIFORM = (
@@ -24,10 +31,10 @@ _LATE_FEATURES = (
     "`resplit` and `--split uniform` draw a split after them."
 )
 _HIDDEN_DATA = (
-    "The model's `init` or `apply` reads {} that the library did not hand it, which could come "
-    "from this split. Read only their arguments: give data as the features, and compute other "
-    "tables with jax.numpy."
+    "The model's code reads {} that the library did not hand it, which could come from this split. "
+    "Give data as the features, and compute other tables with jax.numpy inside the model."
 )
+_DATA = (Dataset, Labelled, np.ndarray, jax.Array, pd.DataFrame, pd.Series)
 _UNLIKELY = 1e-6  # a chance so low that a graph cannot have been fixed before the draw
 _GRAPH_IS_DATA = (
     "The message graph may depend on the triples that were counted, so the figures hold only as "
@@ -41,10 +48,28 @@ class Counting(NamedTuple):
     caveats: tuple[str, ...]  # the assumptions that are not known to hold
 
 
-def check_draw(dataset: Dataset, network: Network) -> tuple[str, tuple[str, ...]]:
+def _hidden_data(network: Network, config: Config) -> str | None:
+    """What a `TripleModel` or a registered method reads that the library did not hand it."""
+    if own := network.architecture.own:
+        return own.hidden_data
+    if not config.own_methods:
+        return None
+    # Edge weights are worked out in NumPy, where only the function's own names can be seen.
+    weigh = getattr(OWN_AGGREGATORS.get(str(config.aggregator)), "weights", None)
+    if config.layers and inspect.isfunction(weigh):
+        names = inspect.getclosurevars(weigh)
+        for name, value in {**names.nonlocals, **names.globals}.items():
+            if isinstance(value, _DATA):
+                return f"`{name}`"
+    weights = jax.eval_shape(init_weights, network, jax.random.key(0))
+    program = jax.make_jaxpr(scores)(network, weights, np.zeros((3, 3), np.int32))
+    return hidden_data(program, "bf")  # the library's own families hold tables of indices
+
+
+def check_draw(dataset: Dataset, network: Network, config: Config) -> tuple[str, tuple[str, ...]]:
     """How the training triples were chosen, as in `certify_pool`, and any other caveats."""
-    own = network.architecture.own
-    caveats = (_HIDDEN_DATA.format(own.hidden_data),) if own and own.hidden_data else ()
+    hidden = _hidden_data(network, config)
+    caveats = (_HIDDEN_DATA.format(hidden),) if hidden else ()
     if dataset.split != "uniform":
         return dataset.split, caveats
     if is_as_drawn(dataset):
@@ -90,7 +115,7 @@ def count_triples(model: Model, dataset: Dataset, graph_is_fixed: bool = False) 
     """
     m = dataset.train.size
     everything = Sizes(0, m, dataset.unseen.size)
-    sampling, caveats = check_draw(dataset, model.network)
+    sampling, caveats = check_draw(dataset, model.network, model.config)
     uniform = sampling == "recorded"
     caveats = caveats if uniform else (_NOT_UNIFORM, *caveats)
     if graph_is_fixed:

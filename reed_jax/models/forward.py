@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from reed_jax import ops
-from reed_jax.checks import check_shape, checked_triples, holds, nan_unless
+from reed_jax.checks import at_least_float32, check_shape, checked_triples, holds, nan_unless
 from reed_jax.errors import InputError
 from reed_jax.graphs import Edges, Layout, checked_edges, fits_graph
 from reed_jax.models.architecture import Architecture
@@ -45,9 +45,10 @@ def checked(network: Network, layout: Layout | None = None) -> Network:
             "The graph has a (sender, relation) for which this one-hot network has no weights. "
             "Use its own graph or a part of it, or train on features or with inputs='embedding'.",
         )
-    edges = Edges(nan_unless(valid, graph.edges.weights), r)
-    graph = graph._replace(senders=u, edges=edges, receivers=v)
-    return network.replace(graph=jax.tree.map(jnp.asarray, graph))
+    reals = (graph.edges.weights, network.features)
+    weights, features = jax.tree.map(lambda x: at_least_float32(x)[0][0], reals)
+    graph = graph._replace(senders=u, edges=Edges(nan_unless(valid, weights), r), receivers=v)
+    return network.replace(graph=jax.tree.map(jnp.asarray, graph), features=features)
 
 
 def input_representations(network: Network, params: Params) -> Representations:

@@ -9,7 +9,7 @@ from jax import Array
 
 def signed(margins: Any, labels: Any) -> Any:
     """f[y] - f[1 - y]."""
-    return margins * (2 * labels - 1)
+    return margins * (2.0 * labels - 1)
 
 
 def margin_errors(margins: Any, labels: Any, margin: Array | float = 0.0) -> Any:

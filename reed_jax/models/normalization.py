@@ -93,6 +93,7 @@ def normalize_weights(
 
     The parameters may be any pytree, such as a Flax module's, and its other leaves are left alone.
     The matrices are those of `network`; without one, those of every RAMP layer and decoder.
+    A layer's diagonals count as one matrix, as they do in the bounds.
 
     `rest` is a network's initial `Weights.rest`, or a pytree that holds it, and the state carries
     it on. `shrink` is the factor by which weight decay, earlier in the chain, scales the weights;
@@ -117,6 +118,8 @@ def normalize_weights(
         unread = jax.tree.map(lambda squares: squares * shrink**2, state.rest)
         if norm is None or normalization == "none":
             return updates, NormalizationState(unread)
+        # In half precision the squares overflow, and a large correction is lost in rounding.
+        params = jax.tree.map(lambda x: x.astype(jnp.promote_types(x.dtype, jnp.float32)), params)
         moved = optax.apply_updates(params, updates)
         if network is None:
             target = _layers_target(moved, normalization, norm)

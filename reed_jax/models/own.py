@@ -23,7 +23,7 @@ from reed_jax.models.leaves import Leaf
 from reed_jax.ops import Queries
 from reed_jax.pytrees import Params
 
-_MOST_SETTINGS = 32  # constant numbers in a model's code, beyond which they count as data
+_MOST_SETTINGS = 4  # constant numbers in a model's code, beyond which they count as data
 _TRIPLES_AT_ONCE = 2**16  # in one call of `apply`, when every entity is tried
 
 
@@ -41,8 +41,8 @@ class TripleModel(NamedTuple):
             real arrays are trained, and any others stay as they start.
         apply: Maps (parameters, graph, triples [n, 3]) to margins [n], where above 0 says true, or
             to scores [n, 2] for false and true. A triple's score must not depend on the others. If
-            it has an argument named `key`, that is a new random key at each step of `train`, for
-            dropout, and None at other times.
+            it, or a Linen module's call, has an argument named `key`, that is a new random key at
+            each step of `train`, for dropout, and None at other times.
     """
 
     init: Callable[[Array, jraph.GraphsTuple, Array], Any]
@@ -158,8 +158,15 @@ NO_MARGIN_BOUND = (
 )
 
 
+def _takes_key(apply: Any) -> bool:
+    """A Linen module's `apply` hands its keywords on to the module's call."""
+    owner = getattr(apply.func, "__self__", None)
+    functions = (apply, owner.__call__) if callable(owner) else (apply,)
+    return any("key" in inspect.signature(function).parameters for function in functions)
+
+
 def _apply(model: TripleModel, tree: Any, encoded: Encoded, triples: Array) -> Array:
-    if "key" in inspect.signature(model.apply).parameters:
+    if _takes_key(model.apply):
         return model.apply(tree, encoded.graph, triples, key=encoded.key)
     return model.apply(tree, encoded.graph, triples)
 
@@ -183,21 +190,27 @@ def _is_given(value: Any) -> bool:
 
 
 def _could_be_data(constant: Any) -> bool:
-    """A random key, one number repeated, a count from 0 and an identity matrix could not."""
+    """A random key, numbers in equal steps and an identity matrix could not."""
     if jnp.issubdtype(constant.dtype, jax.dtypes.prng_key):
         return False
     array = np.asarray(constant)
     flat = array.ravel()
+    if flat.size <= 2:
+        return flat.size == 2 and flat[0] != flat[1]
     is_identity = array.ndim == 2 and np.array_equal(array, np.eye(*array.shape))
-    return not (is_identity or (flat == flat[:1]).all() or (flat == np.arange(flat.size)).all())
+    return not (is_identity or len(set(np.diff(flat.astype(complex)))) <= 1)
 
 
-def _hidden_data(program: Any) -> str | None:
-    """What a traced program reads besides its arguments. That could be anything, even labels."""
+def hidden_data(program: Any, kinds: str = "biufcV") -> str | None:
+    """What a traced program reads besides its arguments. That could be anything, even labels.
+
+    Only arrays of these NumPy `kinds` count.
+    """
     parts = list(_parts(program))
     if {"pure_callback", "io_callback"} & {x for x in parts if isinstance(x, str)}:
         return "a callback to the host"
-    arrays = {id(x): x for x in parts if hasattr(x, "dtype") and _could_be_data(x)}.values()
+    constants = (x for x in parts if hasattr(x, "dtype") and _could_be_data(x))
+    arrays = {id(x): x for x in constants if x.dtype.kind in kinds}.values()
     if sum(array.size for array in arrays) <= _MOST_SETTINGS:
         return None
     return f"an array of shape {list(max(arrays, key=lambda array: array.size).shape)}"
@@ -215,6 +228,7 @@ def own_decoder(model: Any, graph: jraph.GraphsTuple, num_relations: int) -> Own
 
     def run(key: Array, graph: jraph.GraphsTuple, triples: Array) -> Any:
         tree = jax.tree.map(jnp.asarray, model.init(key, graph, triples))
+        _apply(model, tree, Encoded(graph.nodes, None, graph, key), triples)  # as in training
         scores = _apply(model, tree, Encoded(graph.nodes, None, graph), triples)
         return tree, _as_margins(scores, len(triples))
 
@@ -222,7 +236,9 @@ def own_decoder(model: Any, graph: jraph.GraphsTuple, num_relations: int) -> Own
     program, (tree, _) = trace(jax.random.key(0), graph, _some_triples())
     shapes, structure = jax.tree.flatten_with_path(tree)
     arrays = tuple((_name(path), jax.ShapeDtypeStruct(x.shape, x.dtype)) for path, x in shapes)
-    decoder = OwnDecoder(num_relations, model, structure, arrays, _hidden_data(program))
+    decoder = OwnDecoder(num_relations, model, structure, arrays, hidden_data(program))
+    if any(jnp.issubdtype(x.dtype, jnp.complexfloating) for _, x in arrays):
+        raise InputError("`init` gave complex numbers. Keep their two parts as real arrays.")
     if not decoder.leaves:
         raise InputError("`init` gave no array of real numbers. Return the parameters to train.")
     return decoder

@@ -76,12 +76,21 @@ class Scorer:
     def _check_triples_apart(self) -> None:
         """A bound is for one verdict on each triple, whatever it is scored beside."""
         entities, relations = self._sizes
-        triples = np.random.default_rng(0).integers(0, [entities, relations, entities], (96, 3))
-        first, second = self.margins(triples[:64]), self.margins(triples[32:])
-        if np.abs(first[32:] - second[:32]).max() > 1e-2 * np.abs(first).max():
+        rng, graph = np.random.default_rng(0), jax.device_get(self.encoded.graph)
+        edges = np.stack([graph.senders, graph.edges, graph.receivers], axis=1)
+        facts = rng.permutation(edges[edges[:, 1] < relations])[:64]
+        # These begin where the facts do, in case the model hides the triples of a call from itself.
+        triples = rng.integers(0, [entities, relations, entities], (64, 3))
+        triples[: len(facts), :2] = facts[:, :2]
+        triples[1 : len(facts) : 2, 1:] = rng.permutation(triples[1 : len(facts) : 2, 1:])
+        alone = self.margins(triples)
+        others = np.concatenate([facts, rng.permutation(triples)[:1]])
+        beside = self.margins(np.concatenate([others, triples]))[len(others) :]
+        if (np.abs(alone - beside) > 0.02 * (np.abs(alone) + np.mean(np.abs(alone)))).any():
             raise InputError(
                 "`apply` gives a triple another score beside other triples. Take no mean, norm or "
-                "softmax across them, as BatchNorm does, and drop out only with `key`."
+                "softmax across them, as BatchNorm does. Drop out, or hide their edges, only when "
+                "its argument `key` is not None."
             )
 
     @contextlib.contextmanager

@@ -27,7 +27,7 @@ from reed_jax.options.config import Config
 from reed_jax.pytrees import Params, named_arrays, params_of
 
 _SIDES = ("false", "true")
-_TOLERANCE = 1e-3  # of the largest score, by which two routes to one function may differ
+_TOLERANCE = 1e-3  # of a triple's scores and the usual ones, by which two routes may differ
 
 
 def _weighted(
@@ -103,9 +103,10 @@ def _is_same_function(
     with jax.default_matmul_precision("highest"):
         theirs, ours = scores(triples), forward.scores(network, weights, triples)
     check_shape("The result of `scores`", theirs, ours.shape, "Return the decoder's two scores.")
-    tolerance = max(_TOLERANCE, 8 * float(jnp.finfo(theirs.dtype).eps))
+    tolerance = max(_TOLERANCE, 4 * float(jnp.finfo(theirs.dtype).eps))
+    sizes = jnp.abs(ours).max(axis=1, keepdims=True)
     return holds(
-        jnp.max(jnp.abs(theirs - ours)) <= tolerance * jnp.max(jnp.abs(ours)),
+        jnp.all(jnp.abs(theirs - ours) <= tolerance * (sizes + jnp.median(sizes))),
         "`scores` is not these layers in turn and then this decoder, so the bound would be for "
         "another model. Give the aggregator and activations that it has. If it has more, such as a "
         "residual or LayerNorm, no margin bound is proved: make a `TripleModel`, which gets the "

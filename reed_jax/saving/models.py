@@ -29,7 +29,10 @@ _FORMAT_1 = ("settings.json", "vocabulary.json", "weights.safetensors", "data.sa
 _PARTS = (*_FORMAT_1, "judge.json", "judge.safetensors")
 MODEL_FILES = (*_PARTS, MANIFEST)
 _FEATURES = ("entity_features", "relation_features")
-_PROVENANCE = ("name", "split", "split_seed", "generated_negatives")
+_PROVENANCE = (
+    *("name", "split", "split_seed", "generated_negatives"),
+    *("earlier_seeds", "drawn_labels_hash"),  # from format 3
+)
 _Restored = TypeVar("_Restored")
 
 

@@ -14,7 +14,7 @@ from reed_jax.models.model import Model
 from reed_jax.models.own import TripleModel
 from reed_jax.options.certificate import CertifyOptions
 from reed_jax.options.config import Config
-from reed_jax.records import Dataset, Labelled, Vocabulary
+from reed_jax.records import Dataset, Labelled, Vocabulary, among
 from reed_jax.training.posterior import GaussianFamily
 from reed_jax.training.run import Run
 from reed_jax.training.untrained import Untrained
@@ -97,7 +97,8 @@ class ReedLearner:
     relation_features: np.ndarray | None = None
     progress: Callable[[int, int], None] | None = None
     model: TripleModel | None = None
-    generated: bool = False  # whether the false triples were generated before the split
+    # The negatives that were generated before the split. Only those in training are looked up.
+    generated: Labelled = dataclasses.field(default_factory=Labelled.empty)
 
     def _with_known(self, train: Labelled) -> Labelled:
         """Shuffles `train`, which comes sorted, because the graph takes the first of its facts."""
@@ -105,7 +106,7 @@ class ReedLearner:
         return train.take(np.random.default_rng(self.config.seed).permutation(train.size))
 
     def _examples(self, untrained: Untrained, train: Labelled, pool: np.ndarray) -> Labelled:
-        return untrained.examples(train, ~train.labels & self.generated, pool)
+        return untrained.examples(train, among(train.triples, self.generated.triples), pool)
 
     def train(
         self, config: Config, train: Labelled, pool: np.ndarray, valid: Labelled | None = None
@@ -192,10 +193,10 @@ def certify_split(
         relation_features=dataset.relation_features,
         progress=progress,
         model=model,
-        generated=bool(dataset.generated_before_split.any()),
+        generated=dataset.full.take(dataset.generated_before_split),
     )
     network = Untrained.of(dataset, config.replace(graph_share=0), model).network
-    sampling, caveats = check_draw(dataset, network)
+    sampling, caveats = check_draw(dataset, network, config)
     options = options or CertifyOptions()
     return certify_pool(
         learner,

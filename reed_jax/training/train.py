@@ -14,6 +14,7 @@ from reed_jax.models.leaves import Weights
 from reed_jax.models.model import Model
 from reed_jax.models.normalization import NormalizationState
 from reed_jax.models.own import TripleModel
+from reed_jax.models.scorer import Scorer
 from reed_jax.options.config import Config
 from reed_jax.records import Dataset
 from reed_jax.training.cost import Cost, check_memory, estimate_cost
@@ -132,6 +133,8 @@ def train(
     overrides = _afresh(optimizer, loss, penalty)
     run = start_run(dataset, config, devices, weights=weights, overrides=overrides, model=model)
     _check_normalizes_once(run)
+    if model is not None:  # refuses a model that cannot be scored now, and not after training
+        Scorer(run.untrained.network, run.current_weights())
     while not run.done:
         run.advance(pause_every=None if callback is None else callback_every)
         if progress is not None:

@@ -66,6 +66,11 @@ class Untrained(NamedTuple):
             entity_features=entity_features,
             relation_features=relation_features,
         )
+        if (own := network.architecture.own) and own.hidden_data:
+            logging.getLogger("reed_jax").warning(
+                "The model reads %s besides its arguments, so no bound on it is a guarantee.",
+                own.hidden_data,
+            )
         return Untrained(config, vocabulary, training_facts[:count], network)
 
     def examples(self, train: Labelled, is_generated: np.ndarray, known: np.ndarray) -> Labelled:

@@ -9,10 +9,12 @@ import itertools
 
 import numpy as np
 import pandas as pd
+import pytest
 import threadpoolctl
 
 import reed_jax
 from reed_jax import Config
+from reed_jax.models.losses import signed
 from tests import small
 
 SIZE = 1500
@@ -118,3 +120,21 @@ def test_training_on_the_bound_takes_any_config():
     config = Config(layers=0, decoder="complex", dim=2, loss="one-vs-all", rivals=4, epochs=2)
     model, _ = reed_jax.train_on_bound(coins(), config.replace(optimizer="adagrad"))
     assert (model.config.rivals, len(model.history.losses)) == (0, 2)
+
+
+def test_training_labels_that_were_edited_after_the_draw_are_noticed(tmp_path):
+    train, config = coins().train, Config(layers=0, decoder="distmult", dim=2, epochs=0)
+    edited = dataclasses.replace(coins(), train=train._replace(labels=train.triples[:, 0] % 2 == 0))
+    assert reed_jax.is_as_drawn(coins()) and not reed_jax.is_as_drawn(edited)
+    assert reed_jax.is_as_drawn(reed_jax.resplit(edited, 2))
+    reed_jax.save_model(reed_jax.train(edited, config), tmp_path)
+    assert not reed_jax.is_as_drawn(reed_jax.load_model(tmp_path).dataset)
+
+
+def test_labels_of_0_and_1_are_bools_and_others_are_refused():
+    train = coins().train
+    data = dataclasses.replace(coins(), train=train._replace(labels=train.labels.astype(np.uint8)))
+    assert data.fingerprint == coins().fingerprint
+    assert signed(np.ones(2), np.uint8([0, 1])).tolist() == [-1, 1]
+    with pytest.raises(reed_jax.InputError, match="must be bools"):
+        dataclasses.replace(coins(), train=train._replace(labels=2 * train.labels - 1))

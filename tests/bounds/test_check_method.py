@@ -1,6 +1,7 @@
 """`check_method` passes methods that are right, and names what is wrong with others."""
 
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import reed_jax
@@ -8,6 +9,7 @@ from reed_jax import Config, extend, graphs
 from reed_jax.bounds import checking
 from reed_jax.models import methods
 from reed_jax.options import config
+from tests import small
 
 
 @pytest.fixture(autouse=True)
@@ -48,6 +50,31 @@ def test_a_norm_that_is_too_small_and_a_constant_term_are_named(monkeypatch):
     *others, last = str(failure.value).splitlines()
     assert len(others) == 7 and all("The simplified term does not rise" in x for x in others)
     assert "times as far as claimed" in last
+
+
+@pytest.mark.parametrize("kind", ["decoder", "aggregator"])
+def test_a_registered_method_that_holds_data_gets_no_guarantee(kind):
+    data = reed_jax.resplit(small.dataset(), 3)
+    rates = np.bincount(data.train.positives[:, 0], minlength=small.ENTITIES) / 10
+
+    class Biased(extend.FreeForm):
+        def score(self, params, triple):
+            return triple.head @ triple.tail + jnp.asarray(rates)[triple.relation_id]
+
+    if kind == "decoder":
+        extend.register_decoder("mine", lambda space: Biased(()))
+    else:
+        extend.register_aggregator("mine", weights=lambda graph, _: rates[graph.senders])
+    settings = Config(layers=1, dim=2, epochs=0, **{kind: "mine"})
+    (objection,) = reed_jax.certify_split(data, settings).certificate.objections
+    assert "that the library did not hand it" in objection
+
+
+def test_an_aggregator_that_reads_only_the_graph_keeps_the_guarantee():
+    extend.register_aggregator("mine", weights=lambda graph, _: np.sqrt(1.0 + graph.senders))
+    settings = Config(encoder="compgcn-corr", aggregator="mine", layers=1, dim=6, epochs=0)
+    data = reed_jax.resplit(small.dataset(), 3)
+    assert reed_jax.certify_split(data, settings).certificate.is_guarantee
 
 
 def test_a_method_without_a_margin_bound_is_refused():

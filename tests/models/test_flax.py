@@ -150,3 +150,14 @@ def test_a_network_as_an_nnx_module(bridged):
     close(terms(nnx.state(module)), terms(weights))
     with pytest.raises(InputError, match="made for another graph"):
         module(OTHER, TRIPLES)
+
+
+@pytest.mark.parametrize("dtype", [jnp.float16, jnp.bfloat16])
+@pytest.mark.parametrize("limit", [1, 400])
+def test_half_precision_matrices_are_clipped_as_others_are(dtype, limit):
+    params = {"W_0": jnp.full((64, 64), 5, dtype)}  # of norm 320
+    clip = reed_jax.normalize_weights(normalization="clip", norm=limit)
+    updates, _ = clip.update(jax.tree.map(jnp.zeros_like, params), clip.init(params), params)
+    after = optax.apply_updates(params, updates)["W_0"]
+    assert after.dtype == dtype
+    assert np.linalg.norm(np.asarray(after, float)) == pytest.approx(min(320, limit), rel=0.01)

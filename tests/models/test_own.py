@@ -160,6 +160,25 @@ def test_it_moves_to_a_graph_of_other_entities():
     assert moved.margins(np.arange(E + 1)[:, None] * [1, 0, 0]).tolist() == degrees.tolist()
 
 
+def hiding(params, graph, triples):
+    """Counts a head's edges, without those that are among the triples of this call."""
+    edges = jnp.stack([graph.senders, graph.edges, graph.receivers], axis=1)
+    is_hidden = (edges[:, None] == triples[None]).all(axis=2).any(axis=1)
+    return params * jnp.bincount(graph.senders, 1.0 * ~is_hidden, length=E)[triples[:, 0]]
+
+
+def test_a_linen_call_gets_the_key_for_its_dropout():
+    class Dropping(nn.Module):
+        @nn.compact
+        def __call__(self, graph, triples, key=None):
+            rows = nn.Embed(E, 8)(triples[:, 0])
+            return nn.Dropout(0.5, deterministic=key is None)(rows, rng=key).sum(axis=1)
+
+    module, still = Dropping(), CONFIG.replace(epochs=3, learning_rate=1e-30)
+    model = reed_jax.train(DATA, still, model=TripleModel(module.init, module.apply))
+    assert len(set(model.history.losses)) == 3
+
+
 @pytest.mark.parametrize(
     ("model", "message"),
     [
@@ -170,8 +189,11 @@ def test_it_moves_to_a_graph_of_other_entities():
             TripleModel(init, lambda *given: jax.nn.standardize(apply(*given))),
             "beside other triples",
         ),
+        (TripleModel(lambda *_: jnp.ones(()), hiding), "beside other triples"),
+        (TripleModel(init, lambda p, g, t: apply(p, g, t) / len(t)), "beside other triples"),
+        (TripleModel(lambda *_: [1.0, 1j], lambda p, g, t: p[0] * t[:, 0]), "complex numbers"),
     ],
-    ids=["module", "shape", "no parameters", "batch norm"],
+    ids=["module", "shape", "no parameters", "batch norm", "hiding", "length", "complex"],
 )
 def test_a_model_that_cannot_be_used_is_refused_with_the_way_in(model, message):
     with pytest.raises(InputError, match=message):
