@@ -38,6 +38,7 @@ nav:
   - Terms: terms.md
   - For researchers:
       - Your own models: own-models.md
+      - RAMP on the query: query-ramp.md
       - Methods: methods.md
       - Sweeps: sweeps.md
       - Reading a bound: bounds.md

@@ -55,6 +55,7 @@ class Job:
     measures_noise: bool = True  # for the measured bound. It changes no model, and so no key.
     delta: float = CertifyOptions.delta  # the chance that any guarantee in the folder is wrong
     share: float = 1.0  # this run's part of that, from `tries`
+    test_on: "reed_jax.Dataset | None" = None  # a second graph, to which the model is transferred
 
     @property
     def claim_delta(self) -> float:
@@ -72,6 +73,8 @@ class Job:
     @property
     def cost(self) -> "reed_jax.Cost":
         """Raises `InputError` if the run cannot start. A certificate trains a second model."""
+        if self.test_on and not (self.config.on_query or self.config.inputs == "features"):
+            raise InputError("--test-on needs a model of any entity. Use --encoder query-ramp.")
         cost = _cost(self.source, self.config.replace(seed=0))
         return cost._replace(seconds=cost.seconds * (2 if self.certify else 1))
 
@@ -94,6 +97,7 @@ class Job:
             **{k: v for k, v in certify.items() if k not in ("method", "precision")},
             "split_seed": self.source.split_seed,
             "data_fingerprint": self.source.fingerprint[:16],
+            **({"test_on": self.test_on.name} if self.test_on else {}),
             **({"code": self.code} if self.code else {}),
         }
 
@@ -108,7 +112,8 @@ class Job:
             for each in (self.config, self.certify)
         ]
         code = [self.code] if self.code else []
-        text = json.dumps([self.dataset.fingerprint, *changed, *code], sort_keys=True)
+        second = [self.test_on.fingerprint] if self.test_on else []
+        text = json.dumps([self.dataset.fingerprint, *changed, *code, *second], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 

@@ -21,6 +21,7 @@ LABELS = {
     "validation_unseen_bound": "hold-out bound",
     "test_accuracy": "test accuracy",
     **{f"{s}_{k}": f"{s} {name}" for s in ("validation", "test") for k, name in _RANKS.items()},
+    **{f"new_graph_{k}": f"{name} on the new graph" for k, name in _RANKS.items()},
     "certified_unseen_error": "certificate",
     "certified_model_unseen_error": "certified model's unseen error",
     "log10_order_term": "log10 order term",

@@ -65,6 +65,9 @@ def _measured(job: Job, model: "reed_jax.Model") -> Record:
         row["validation_unseen_bound"] = (errors + most) / (valid + test)
     if ranks and job.dataset.test.labels.any():
         row |= {f"test_{k}": v for k, v in reed_jax.rank(model, job.dataset).items()}
+    if job.test_on:
+        moved = reed_jax.transfer(model, job.test_on)
+        row |= {f"new_graph_{k}": v for k, v in reed_jax.rank(moved).items()}
     extra = _certified(job) if job.certify else {"row": {}}
     return {**extra, "row": row | extra["row"], "curve": _curve(history.losses)}
 

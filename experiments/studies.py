@@ -16,7 +16,7 @@ from reed_jax import Config
 
 MODEL_OPTIONS = tuple(field.name for field in dataclasses.fields(Config) if field.name != "seed")
 _CERTIFICATE_OPTIONS = ("certify", "prior", "delta", "holdout_share", "certify_seed")
-OPTIONS = (*MODEL_OPTIONS, *_CERTIFICATE_OPTIONS, "split_seed")
+OPTIONS = (*MODEL_OPTIONS, *_CERTIFICATE_OPTIONS, "split_seed", "test_on")
 # Options whose defaults depend on another option, and so cannot stay fixed while that one varies.
 _FOLLOWERS = {"decoder": ("learning_rate",), "encoder": ("aggregator", "phi", "inputs")}
 SYMBOLS = {"layers": "L", "dim": "d", "norm": "s", "margin": "\N{GREEK SMALL LETTER GAMMA}"}
@@ -31,7 +31,8 @@ def did_not_fit(runs: pd.DataFrame) -> pd.Series:
     """The empirical loss ignores fitted thresholds, so such a model is judged by its verdicts."""
     errors = runs.reindex(columns=["empirical_loss", "training_error"]).astype(float)
     is_fitted = runs["thresholds"] == "fitted"
-    return errors["training_error"].where(is_fitted, errors["empirical_loss"]) > UNDERFIT
+    misses = errors["training_error"].where(is_fitted, errors["empirical_loss"]) > UNDERFIT
+    return misses & (runs["loss"] != "bound")  # training on the bound gives up some fit on purpose
 
 
 def _with_guarantees(runs: pd.DataFrame) -> pd.DataFrame:

@@ -23,27 +23,36 @@ class Column(NamedTuple):
 _COLUMNS = {
     "validation_mrr": Column("validation MRR"),
     "test_mrr": Column("test MRR"),
+    "new_graph_mrr": Column("new graph MRR"),
     "test_hits_at_1": Column("Hits@1"),
     "test_hits_at_10": Column("Hits@10"),
     "training_error": Column("training error"),
     "validation_error": Column("validation error"),
     "unseen_error": Column("unseen error"),
     "guarantee": Column("guarantee", is_bound=True),
+    "measured_unseen_bound": Column("measured bound", is_bound=True),
+    "validation_unseen_bound": Column("hold-out bound", is_bound=True),
     "log10_order_term": Column("log10 order term", 1),
     "certificate": Column("certificate", is_bound=True),
     "certified_model_unseen_error": Column("its true error"),
 }
-_RANKS = ("validation_mrr", "test_mrr", "test_hits_at_1", "test_hits_at_10")
+_RANKS = ("validation_mrr", "test_mrr", "new_graph_mrr", "test_hits_at_1", "test_hits_at_10")
+_PARTS = ("measured_unseen_bound", "validation_unseen_bound")  # of a guarantee
 
 
 def telling_settings(table: pd.DataFrame) -> list[str]:
     """The options that tell the rows apart, and the few that a reader always looks for."""
     varying = [name for name in OPTIONS if name in table and table[name].nunique(dropna=False) > 1]
-    return [name for name in OPTIONS if name in varying or name in _ALWAYS]
+    always = ("aggregator",) if table["encoder"].eq("query-ramp").all() else _ALWAYS
+    return [name for name in OPTIONS if name in varying or name in always]
 
 
 def _columns(study: Study, metric: str | None) -> dict[str, Column]:
     names = [name for name in _COLUMNS if study.values(name).notna().any()]
+    # Where the measured bound is what was trained, it is shown beside its rival.
+    runs = study.finished.reindex(columns=["loss", "measured_is_guarantee"])
+    if not (runs["loss"].eq("bound").all() and runs["measured_is_guarantee"].eq(True).all()):
+        names = [name for name in names if name not in _PARTS]
     if "test_mrr" in names:
         names = [x for x in names if x in _RANKS or x == "unseen_error" or _COLUMNS[x].is_bound]
     elif study.values("guarantee").notna().all():  # it is the validation error, and a margin

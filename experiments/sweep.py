@@ -36,6 +36,7 @@ def _parser() -> Parser:
     parser = Parser(prog="python -m experiments.sweep", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("--dataset", nargs="+", help="Known names, files or folders. Default: umls.")
+    add("--test-on", metavar="DATA", help="A second graph, whose test facts are ranked too.")
     add("--out", default="runs/sweep", metavar="DIR", help="The results. Default: runs/sweep.")
     add("--seeds", nargs="+", type=int, help="Of weights and batch order. Default: 0 10 20.")
     add(
@@ -109,8 +110,9 @@ def _jobs(args: dict[str, Any]) -> list[Job]:
             "--certify draws a uniform split for each seed, so --split %s sets only its sizes.",
             reading["split"],
         )
+    second = args["test_on"] and reed_jax.load_dataset(args["test_on"], **given(args, ReadOptions))
     jobs = (
-        dataclasses.replace(job, measures_noise=args["measured_bound"], delta=delta)
+        dataclasses.replace(job, measures_noise=args["measured_bound"], delta=delta, test_on=second)
         for source, grids in by_source.items()
         for job in expand(grids, reed_jax.load_dataset(source, **reading), [*certify] or [None])
     )

@@ -11,7 +11,14 @@ from reed_jax import CertifyOptions, Config, InputError
 Row = Mapping[str, Any]
 _OF_LAYERS = ("encoder", "aggregator", "phi", "rho", "psi", "graph_share")
 _OF_CERTIFICATE = ("certify", "prior", "delta", "holdout_share", "certify_seed")
-_IDENTITY = (*Config().as_dict(), *_OF_CERTIFICATE, "split_seed", "data_fingerprint", "code")
+_IDENTITY = (
+    *Config().as_dict(),
+    *_OF_CERTIFICATE,
+    "split_seed",
+    "data_fingerprint",
+    "code",
+    "test_on",
+)
 
 
 def idle_options(config: Config, certify: CertifyOptions | None = None) -> tuple[str, ...]:
@@ -22,7 +29,8 @@ def idle_options(config: Config, certify: CertifyOptions | None = None) -> tuple
     has_free_layers = config.layers and config.encoder in ("ramp", "r-gcn")
     sharing = config.sharing if has_free_layers or config.decoder in ("td", "sm") else None
     is_idle = {
-        **dict.fromkeys(_OF_LAYERS, not config.layers),
+        **dict.fromkeys(_OF_LAYERS, not (config.layers or config.on_query)),
+        **dict.fromkeys(("max_degree", "hide", "counts", "queries"), not config.on_query),
         "sharing": sharing is None,
         "bases": sharing != "basis",
         "blocks": sharing != "block",

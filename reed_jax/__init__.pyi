@@ -50,6 +50,7 @@ from .models.model import Model
 from .models.network import Network, build_network, find_weights, init_weights
 from .models.normalization import initial_weights, normalize_weights
 from .models.own import TripleModel
+from .models.query import init_query_ramp, query_graph, query_scores
 from .models.ramp import Activation
 from .models.stack import stack_network
 from .options.certificate import CertifyOptions
@@ -123,6 +124,7 @@ __all__ = [
     "export",
     "find_weights",
     "fit",
+    "init_query_ramp",
     "init_ramp",
     "init_sm",
     "init_td",
@@ -149,6 +151,8 @@ __all__ = [
     "paper_norms",
     "practical_config",
     "predict",
+    "query_graph",
+    "query_scores",
     "ramp_layer",
     "rank",
     "read_triples",

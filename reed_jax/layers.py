@@ -262,7 +262,7 @@ def protocol_deviation(a: int, b: int) -> float:
     return 2 / math.sqrt(a + b)
 
 
-def _check_sizes(**sizes: int) -> None:
+def check_sizes(**sizes: int) -> None:
     for name, size in sizes.items():
         if not hasattr(size, "__index__") or size < 1:
             raise InputError(f"`{name}` must be a whole number of at least 1, but is {size!r}.")
@@ -272,7 +272,7 @@ def ramp_laws(
     count: int, a: int, k: int, d: int, new_k: int | None, matrices: str
 ) -> dict[str, Normal]:
     new_k = d if new_k is None else new_k
-    _check_sizes(num_relations=count, entity_dim=a, relation_dim=k, dim=d, relation_out_dim=new_k)
+    check_sizes(num_relations=count, entity_dim=a, relation_dim=k, dim=d, relation_out_dim=new_k)
     if matrices not in ("full", "shared", "diagonal"):
         raise InputError(f"`matrices` must be full, shared or diagonal, but is {matrices!r}.")
     if matrices == "diagonal" and not a == k == d:
@@ -295,14 +295,14 @@ def ramp_laws(
 
 
 def td_laws(count: int, a: int, k: int, d: int) -> dict[str, Normal]:
-    _check_sizes(num_relations=count, entity_dim=a, relation_dim=k, dim=d)
+    check_sizes(num_relations=count, entity_dim=a, relation_dim=k, dim=d)
     deviation = protocol_deviation((2 * count + 1) * a, d)
     widths = {"Wbar_r": a, "Ubar_r": k, "V_r": a}
     return {name: Normal((2, count, width, d), deviation) for name, width in widths.items()}
 
 
 def sm_laws(count: int, a: int) -> dict[str, Normal]:
-    _check_sizes(num_relations=count, entity_dim=a)
+    check_sizes(num_relations=count, entity_dim=a)
     deviation = protocol_deviation((2 * count + 1) * a, a // (2 * count + 1))
     return {"Ubar_r": Normal((2, count, a, a), deviation)}
 

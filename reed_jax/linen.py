@@ -23,10 +23,19 @@ from reed_jax.layers import (
 from reed_jax.models.forward import decode, encode
 from reed_jax.models.leaves import Leaf, Weights, init_leaf, init_rest, rest_variable_name, stamped
 from reed_jax.models.network import Network
+from reed_jax.models.query import query_leaves, query_scores
 from reed_jax.models.ramp import Representations
 from reed_jax.pytrees import Params, StoredAsLeaf, check_stamp, named_arrays
 
-__all__ = ["DecoderModule", "EncoderModule", "RampLayer", "ReedModule", "SMDecoder", "TDDecoder"]
+__all__ = [
+    "DecoderModule",
+    "EncoderModule",
+    "QueryRamp",
+    "RampLayer",
+    "ReedModule",
+    "SMDecoder",
+    "TDDecoder",
+]
 
 
 def _params(module: nn.Module, laws: Mapping[str, layers.Normal]) -> Params:
@@ -74,6 +83,28 @@ class RampLayer(nn.Module):
             psi=self.psi,
             layout=layout,
         )
+
+
+class QueryRamp(nn.Module):
+    """`query_scores` with its parameters. They are relation-free unless given `num_relations`."""
+
+    layers: int = 3
+    dim: int = 16
+    num_relations: int | None = None
+    aggregator: Aggregator = "symmetric"
+
+    @nn.compact
+    def __call__(
+        self,
+        graph: jraph.GraphsTuple,
+        head: Array,
+        relation: Array,
+        aggregator: Aggregator | None = None,
+    ) -> Array:
+        leaves = query_leaves(self.layers, self.dim, self.num_relations)
+        params = {leaf.name: self.param(leaf.name, init_leaf, leaf) for leaf in leaves}
+        aggregator = self.aggregator if aggregator is None else aggregator
+        return query_scores(params, graph, head, relation, aggregator)
 
 
 class TDDecoder(nn.Module):

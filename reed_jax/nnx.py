@@ -20,9 +20,10 @@ from reed_jax.layers import (
 from reed_jax.models.forward import encode, scores
 from reed_jax.models.leaves import rest_variable_name
 from reed_jax.models.network import Network, init_weights
+from reed_jax.models.query import init_query_ramp, query_scores
 from reed_jax.models.ramp import Representations
 
-__all__ = ["RampLayer", "ReedModule", "SMDecoder", "TDDecoder"]
+__all__ = ["QueryRamp", "RampLayer", "ReedModule", "SMDecoder", "TDDecoder"]
 
 
 def _add_params(module: nnx.Module, arrays: Mapping[str, Array]) -> None:
@@ -83,6 +84,34 @@ class RampLayer(nnx.Module):
             psi=self.psi,
             layout=layout,
         )
+
+
+class QueryRamp(nnx.Module):
+    """`query_scores` with its parameters. They are relation-free unless given `num_relations`."""
+
+    def __init__(
+        self,
+        layers: int = 3,
+        dim: int = 16,
+        num_relations: int | None = None,
+        *,
+        aggregator: str | AggregateFunction = "symmetric",
+        rngs: nnx.Rngs,
+    ) -> None:
+        params = init_query_ramp(rngs.params(), layers=layers, dim=dim, num_relations=num_relations)
+        _add_params(self, params)
+        self.names, self.aggregator = tuple(params), aggregator
+
+    def __call__(
+        self,
+        graph: jraph.GraphsTuple,
+        head: Array,
+        relation: Array,
+        aggregator: Aggregator | None = None,
+    ) -> Array:
+        params = dict(zip(self.names, _arrays(self, self.names), strict=True))
+        aggregator = self.aggregator if aggregator is None else aggregator
+        return query_scores(params, graph, head, relation, aggregator)
 
 
 class TDDecoder(nnx.Module):

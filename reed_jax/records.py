@@ -34,6 +34,11 @@ class Labelled(NamedTuple):
         """Those at `rows`: indices, a mask or a slice."""
         return Labelled(self.triples[rows], self.labels[rows])
 
+    @property
+    def digest(self) -> str:
+        """A hash of the triples, their labels and their order."""
+        return hashlib.sha256(np.column_stack(self).astype("<i8").tobytes()).hexdigest()
+
     @staticmethod
     def empty() -> "Labelled":
         """No triples."""

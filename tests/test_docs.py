@@ -42,6 +42,13 @@ def test_the_readme_certifies_a_model(capsys, optimized):
     assert "With 95% confidence" in capsys.readouterr().out
 
 
+@pytest.mark.slow
+def test_the_guide_to_ramp_on_the_query():
+    names = run("docs/query-ramp.md")
+    assert names["row"]["unseen_error"] < names["row"]["measured_unseen_bound"] < 0.3
+    assert names["margins"].shape == (8, names["data"].num_entities)
+
+
 def test_the_guide_to_own_models(tmp_path):
     names = run("docs/own-models.md")
     assert names["accuracy"] > 0.9

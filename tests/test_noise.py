@@ -75,3 +75,16 @@ def test_a_model_that_looks_for_a_negatives_own_fact_in_the_graph(kind):
     model, deviations = reed_jax.train_on_bound(data, config, model=own)
     assert error(model, data) > CHANCE
     assert reed_jax.measured_bound(model, deviations=deviations, draws=20).best_draw.unseen > CHANCE
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"loss": "cross-entropy"}, {"loss": "bound"}, {"loss": "bound", "bound_prior": "learned"}],
+    ids=str,
+)
+def test_ramp_on_the_query(kind, options):
+    """Its counts could tell which triples share an end with a fact. No layer is needed for that."""
+    data = noise(kind)
+    config = reed_jax.practical_config(data, encoder="query-ramp", layers=0, epochs=4, **options)
+    row = reed_jax.measure(reed_jax.train(data, config), draws=2)
+    assert min(row["unseen_error"], row.get("measured_unseen_bound", 1)) > CHANCE

@@ -134,7 +134,7 @@ def measure_factors(
     A learned embedding counts as a matrix that multiplies one-hot inputs. `weights` is as in
     `find_weights`. `sharpness` smooths s.
     """
-    if network.architecture.own:
+    if network.architecture.decoder_reads_graph:
         raise InputError(NO_MARGIN_BOUND)
     weights = find_weights(network, weights)
     network = checked(network)

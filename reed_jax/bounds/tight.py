@@ -183,7 +183,7 @@ def tight_bound(
     `triples` is the whole pool, [N, 3], of which m are trained on. The assumptions are those of
     `explicit_bound`, whose KL is never smaller. `chunk` is as in `encode`.
     """
-    if network.architecture.own:
+    if network.architecture.decoder_reads_graph:
         raise InputError(NO_MARGIN_BOUND)
     sizes = (network.num_entities, network.architecture.num_relations)
     triples, valid = checked_triples(triples, *sizes)

@@ -10,13 +10,16 @@ import pandas as pd
 from reed_jax.checks import check_triples
 from reed_jax.curate.judging.features import Candidates
 from reed_jax.curate.judging.judge import Judge, restored_judge
+from reed_jax.data.datasets import load_dataset
 from reed_jax.data.negatives import with_fair_held_out
+from reed_jax.errors import InputError
 from reed_jax.evaluation.reverses import given_away, without_reverses
 from reed_jax.evaluation.validation import validation_scores
 from reed_jax.io.ownership import PathLike
 from reed_jax.models.model import Model, data_of
 from reed_jax.records import SPLITS, Dataset, among
 from reed_jax.saving.models import Stored, read_model
+from reed_jax.training.adopting import transfer
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -94,7 +97,8 @@ class Fitted:
 
     def __repr__(self) -> str:
         config = self.model.config
-        return f"<Fitted {config.decoder} with {config.layers} layers on {self.dataset.name}>"
+        method = config.encoder if config.on_query else config.decoder
+        return f"<Fitted {method} with {config.layers} layers on {self.dataset.name}>"
 
 
 def _restored(stored: Stored) -> Fitted:
@@ -111,7 +115,17 @@ def load_model(path: PathLike) -> Fitted:
     return read_model(path, _restored)
 
 
-def as_fitted(model: Fitted | Model | PathLike) -> Fitted:
+def as_fitted(model: Fitted | Model | PathLike, graph: Any = None) -> Fitted:
+    """On another `graph` the model judges alone, since a judge knows only the one it was fit on."""
     if isinstance(model, Model):
-        return Fitted.of(model)
-    return model if isinstance(model, Fitted) else load_model(model)
+        fitted = Fitted.of(model)
+    else:
+        fitted = model if isinstance(model, Fitted) else load_model(model)
+    if graph is None:
+        return fitted
+    if not fitted.model.config.on_query:
+        raise InputError(
+            "This model learned its own entities, so it cannot be given another --graph. Fit one "
+            "with --encoder query-ramp."
+        )
+    return Fitted.of(transfer(fitted.model, load_dataset(graph, valid_share=0, test_share=0)))

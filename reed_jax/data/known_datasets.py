@@ -15,18 +15,20 @@ from reed_jax.records import Dataset, triple_keys
 _LOG = logging.getLogger("reed_jax")
 _BUNDLED = Path(__file__).parent / "bundled"
 _GITHUB = "https://raw.githubusercontent.com"
+_CONVE = f"{_GITHUB}/TimDettmers/ConvE/f3c0eb286025410fa5b4c04696c918264163d0ca"
 # By the first part of a path in the cache: the address of that folder or file.
 ADDRESSES = {
     "reed": f"{_GITHUB}/bdi-lab/ReED/b7ccf57e585a4ec22dc5b18b581597c1ef3c14bd/data",
     "codex": f"{_GITHUB}/tsafavi/codex/3132e426c2a6b643b70bad679905a3a6270be440/data/triples",
-    "FB15k-237.tar.gz": (
-        f"{_GITHUB}/TimDettmers/ConvE/f3c0eb286025410fa5b4c04696c918264163d0ca/FB15k-237.tar.gz"
-    ),
+    "inductive": f"{_GITHUB}/kkteru/grail/2a3dffa719518e7e6250e355a2fb37cd932de91e/data",
+    "FB15k-237.tar.gz": f"{_CONVE}/FB15k-237.tar.gz",
+    "WN18RR.tar.gz": f"{_CONVE}/WN18RR.tar.gz",
 }
 CHECKSUMS = _BUNDLED / "SHA256SUMS"
 _RETRIES = 2
 _REED = "is by Lee, Hwang and Whang (2024), under CC BY-NC 4.0: for non-commercial use only"
 _CODEX = "is by Safavi and Koutra (2020), under the MIT licence"
+_GRAIL = "is by Teru, Denis and Hamilton (2020), who state no licence"
 
 
 class _Known(NamedTuple):
@@ -46,6 +48,15 @@ _KNOWN = {
     "fb15k-237": _Known(
         "FB15k-237.tar.gz", "e2fcb5a2bd117c3f", "is by Toutanova and Chen (2015), from Freebase"
     ),
+    "wn18rr": _Known(
+        "WN18RR.tar.gz", "c70f81be50695189", "is by Dettmers et al. (2018), from WordNet"
+    ),
+    "fb237-v1": _Known("inductive/fb237_v1", "421f0d2511e85c70", _GRAIL),
+    "fb237-v1-ind": _Known("inductive/fb237_v1_ind", "207c69038930414a", _GRAIL),
+    "wn18rr-v1": _Known("inductive/WN18RR_v1", "10bfdc288047b713", _GRAIL),
+    "wn18rr-v1-ind": _Known("inductive/WN18RR_v1_ind", "a169814981aec095", _GRAIL),
+    "nell-v1": _Known("inductive/nell_v1", "754b7250d584c309", _GRAIL),
+    "nell-v1-ind": _Known("inductive/nell_v1_ind", "7add1726e62e7e80", _GRAIL),
 }
 KNOWN_NAMES = tuple(_KNOWN)
 

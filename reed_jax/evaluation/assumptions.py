@@ -76,7 +76,7 @@ def check_draw(dataset: Dataset, network: Network, config: Config) -> tuple[str,
         return "recorded", caveats
     if not is_as_drawn(dataclasses.replace(dataset, entity_features=None, relation_features=None)):
         return "altered", caveats
-    reads_features = any(features is not None for features in network.features)
+    reads_features = any(x is not None and x.size for x in network.features)
     return "recorded", (*caveats, _LATE_FEATURES) if reads_features else caveats
 
 
@@ -121,6 +121,11 @@ def count_triples(model: Model, dataset: Dataset, graph_is_fixed: bool = False) 
     if graph_is_fixed:
         if not (uniform and _favours_training(model.facts, dataset)):
             return Counting(everything, 0.0, caveats)
+    elif model.network.architecture.query:
+        aside = model.config.set_aside(m)
+        has_its_facts = np.array_equal(model.facts, dataset.train.take(slice(aside)).positives)
+        if uniform and aside < m and has_its_facts and _is_built_from_facts(model, dataset):
+            return Counting(Sizes(aside, m - aside, everything.unseen), 0.0, caveats)
     elif _is_built_from_facts(model, dataset):
         if not len(model.facts) or _is_whole_pool(model.facts, dataset):
             return Counting(everything, math.log(_KINDS_OF_GRAPH), caveats)

@@ -15,6 +15,7 @@ from reed_jax.bounds.margin import explicit_bound
 from reed_jax.bounds.order import log_order_term, log_simplified_term, measure_factors
 from reed_jax.bounds.tight import tight_bound
 from reed_jax.bounds.transductive import check_delta
+from reed_jax.data.negatives import with_fair_held_out
 from reed_jax.errors import DivergedError, InputError
 from reed_jax.evaluation.measured_bound import measured_bound
 from reed_jax.models.leaves import Weights
@@ -31,6 +32,8 @@ def _rate(errors: np.ndarray) -> float:
 
 def _errors(model: Model, dataset: Dataset) -> dict[str, float]:
     """The paper's losses ignore thresholds. Validation triples that were used are not unseen."""
+    if model.config.on_query and model.config.uses_validation and dataset.split != "given":
+        dataset = with_fair_held_out(dataset)  # its counts could tell the others by luck
     full, m = dataset.full, dataset.train.size
     margins = model.scorer.margins(full.triples)
     wrong = margin_errors(margins, full.labels)
@@ -116,9 +119,10 @@ def measure(
     if not all(np.isfinite(x).all() for x in jax.tree.leaves(model.weights)):
         raise DivergedError("Some weights are not finite, so no bound holds. Train again.")
     result = {**_errors(model, dataset), "parameters": model.network.architecture.num_parameters}
-    if draws and dataset.train.size and dataset.unseen.size:
+    counts_nothing = model.config.on_query and model.config.graph_share == 1
+    if draws and not counts_nothing and dataset.train.size and dataset.unseen.size:
         result |= _measured_terms(model, dataset, delta, draws)
-    if model.network.architecture.own:
+    if model.network.architecture.decoder_reads_graph:
         return result
     try:
         result |= _margin_terms(model, dataset, result["empirical_loss"], delta)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -27,19 +27,25 @@ from reed_jax.bounds.noise import (
 from reed_jax.bounds.transductive import check_delta, check_sizes
 from reed_jax.certificates.split import private_generator
 from reed_jax.certificates.wording import confidence, percent
+from reed_jax.data.negatives import sample_negatives
+from reed_jax.data.splits import generator
 from reed_jax.errors import InputError
 from reed_jax.evaluation.assumptions import count_triples
 from reed_jax.graphs import Layout, lay_out
 from reed_jax.models.forward import all_representations, checked, for_decoder
 from reed_jax.models.leaves import Weights
-from reed_jax.models.model import Model, Thresholds, data_of
+from reed_jax.models.losses import margin_errors
+from reed_jax.models.model import Model, Posterior, Thresholds, data_of
 from reed_jax.models.network import Network, find_weights
 from reed_jax.models.normalization import initial_weights
-from reed_jax.models.scorer import EDGE_CHUNK
+from reed_jax.models.scorer import EDGE_CHUNK, frontier_margins
 from reed_jax.ops.layouts import Queries, lay_out_triples
 from reed_jax.pytrees import Params
 from reed_jax.records import Dataset
 
+AFTER_A_LEARNED_PRIOR = ("counts",)  # the leaves that have noise. The others are the prior's.
+_FAIR_FACTS = 2000
+_OTHER_TRIPLES = "The prior was learned from other triples than those that this split sets aside."
 _OTHER_CENTRE = (
     "The prior's centre is not the one that the library drew, so it may have seen the data. Leave "
     "`centre` out, and start a loop of your own from `initial_weights`."
@@ -125,11 +131,11 @@ class MeasuredBound:
         return "\n".join([textwrap.fill(opening, 100), *table, textwrap.fill(closing, 100)])
 
 
-def _with_params(model: Model, params: Arrays) -> Model:
+def _with_params(model: Model, params: Mapping[str, Any]) -> Model:
     """Rounding to the model's own precision is part of the fixed map from weights to verdicts."""
     own = model.weights
     with np.errstate(over="ignore"):
-        rounded: Any = {name: params[name].astype(like.dtype) for name, like in own.params.items()}
+        rounded = {k: params.get(k, like).astype(like.dtype) for k, like in own.params.items()}
     thresholds = Thresholds.zero(len(model.vocabulary.relations))
     return dataclasses.replace(model, weights=Weights(rounded, own.rest), thresholds=thresholds)
 
@@ -142,6 +148,9 @@ def _laid_out_margins(network: Network, params: Params, layout: Layout, pool: Qu
 
 def _pool_margins(network: Network, pool: np.ndarray) -> Callable[[Model], np.ndarray]:
     """`model.margins(pool)` for many models on one network. A small pool is laid out once."""
+    if network.architecture.query:
+        of_params = frontier_margins(network, pool)
+        return lambda model: of_params(model.weights.params)
     if network.architecture.own or max(len(pool), len(network.graph.senders)) > EDGE_CHUNK:
         return lambda model: model.margins(pool)
     with in_float64():
@@ -166,6 +175,19 @@ def _centre(model: Model, given: Any) -> tuple[Arrays, bool]:
     return centre, all(np.array_equal(centre[name], drawn[name]) for name in drawn)
 
 
+def _same(these: Mapping[str, Any], those: Mapping[str, Any]) -> bool:
+    return all(np.array_equal(array, those[name]) for name, array in these.items())
+
+
+def _own_posterior(model: Model) -> Posterior | None:
+    """The posterior that the model holds, unless its weights have been changed since."""
+    own, params = model.posterior, model.weights.params
+    if own is None:
+        return None
+    frozen = {name: x for name, x in own.centre.items() if name not in AFTER_A_LEARNED_PRIOR}
+    return own if _same(frozen, params) and (own.draws or _same(own.means, params)) else None
+
+
 def _problem(model: Model, dataset: Dataset, centre: Arrays, sizes: measured.Sizes) -> Problem:
     """The pool is scored in sorted order, so that not even rounding depends on the split."""
     pool = dataset.full.triples
@@ -174,11 +196,26 @@ def _problem(model: Model, dataset: Dataset, centre: Arrays, sizes: measured.Siz
     margins = _pool_margins(model.network, in_order)
     return Problem(
         margins=lambda params: margins(_with_params(model, params))[places],
-        weights=in_float64_arrays(model.weights.params, "weights"),
+        weights=in_float64_arrays({k: model.weights.params[k] for k in centre}, "weights"),
         centre=centre,
         labels=dataset.train.labels,
         sizes=sizes,
     )
+
+
+def _fair_error(models: Sequence[Model], dataset: Dataset, sizes: measured.Sizes) -> float:
+    """The worst error of RAMP on the query, on the counted facts and negatives made from them.
+
+    Negatives that were generated before the split share ends with the graph's facts, and a lucky
+    draw can tell them by that, even on noise. So no bound is given below this error.
+    """
+    facts = dataset.train.take(slice(sizes.set_aside, None)).positives[:_FAIR_FACTS]
+    if not (models[0].config.on_query and dataset.generated_before_split.any() and len(facts)):
+        return 0.0
+    how = (dataset.num_entities, dataset.num_relations, generator(0, "fair negatives"))
+    triples = np.concatenate([facts, sample_negatives(facts, *how, known=dataset.full.triples)])
+    labels = np.arange(len(triples)) < len(facts)
+    return max(float(margin_errors(x.scorer.margins(triples), labels).mean()) for x in models)
 
 
 def _check_whole(name: str, value: Any, least: int) -> None:
@@ -206,9 +243,11 @@ def measured_bound(
         model: A trained model.
         dataset: The data that it was trained on; by default its own.
         delta: The chance that a bound may be wrong.
-        draws: How many noisy networks to run on the pool. Only `noisy` gains much from more.
+        draws: How many noisy networks to run on the pool. Only `noisy` gains much from more. For a
+            model that is itself such a draw, its own draws are made again.
         deviations: Of the noise: one number, or for each leaf a number or an array of its shape.
-            They may depend on the data. By default a search picks one for each leaf.
+            They may depend on the data. By default they are those that the model was trained
+            or drawn with, or else a search picks one for each leaf.
         centre: The weights around which the prior lies: by default `initial_weights`. With any
             others the result is no guarantee.
         graph_is_fixed: Your word that the network's own graph, edge weights and features were
@@ -222,8 +261,20 @@ def measured_bound(
     dataset = data_of(model, dataset)
     check_sizes(dataset.train.size, dataset.full.size)
     sizes, log_graphs, caveats = count_triples(model, dataset, graph_is_fixed)
-    centre, is_drawn = _centre(model, centre)
-    caveats += () if is_drawn else (_OTHER_CENTRE,)
+    given, own = model, _own_posterior(model) if centre is None else None
+    is_a_draw = False
+    if own and deviations is None:
+        deviations, is_a_draw = own.deviations, own.draws > 0
+        if is_a_draw:
+            model, draws, seed = _with_params(model, own.means), own.draws, own.seed
+    learned, learned_from = (own.centre, own.learned_from) if own else ({}, "")
+    if learned:
+        centre = in_float64_arrays({k: learned[k] for k in AFTER_A_LEARNED_PRIOR}, "weights")
+        is_known = learned_from == dataset.train.take(slice(sizes.set_aside)).digest
+        caveats += () if is_known else (_OTHER_TRIPLES,)
+    else:
+        centre, is_known = _centre(model, centre)
+        caveats += () if is_known else (_OTHER_CENTRE,)
     problem = dataclasses.replace(_problem(model, dataset, centre, sizes), log_graphs=log_graphs)
     clean = problem.margins(problem.weights)
 
@@ -239,13 +290,29 @@ def measured_bound(
 
     of_draws = [measured.draw_bounds(seen, index, delta) for index in range(draws)]
     best = min(range(draws), key=lambda index: of_draws[index][::-1])
-    drawn = _with_params(model, problem.weights | draw_network(gaussians, seeds[best])[0])
+    drawn = _with_params(model, draw_network(gaussians, seeds[best])[0])
+    taus: Any = {name: leaf.deviation for name, leaf in gaussians.items()}
+    means = {name: model.weights.params[name] for name in gaussians}
+    drawn = dataclasses.replace(
+        drawn, posterior=Posterior(means, taus, learned, learned_from, draws, seed)
+    )
+    of_model = measured.weights_bounds(seen, delta)
+    if is_a_draw:
+        networks = (_with_params(model, draw_network(gaussians, x)[0]).weights for x in seeds)
+        found = [i for i, x in enumerate(networks) if _same(x.params, given.weights.params)]
+        if not found:  # it was drawn for other data, or has been changed
+            plain = dataclasses.replace(given, posterior=None)
+            return measured_bound(plain, dataset, delta=delta, graph_is_fixed=graph_is_fixed)
+        of_model = of_draws[found[0]]
+    floor = _fair_error((given, drawn), dataset, sizes)
+    bounds = (of_model, measured.noisy_bounds(seen, delta), of_draws[best])
+    of_model, of_noisy, of_best = (x._replace(unseen=max(x.unseen, floor)) for x in bounds)
     true_share = float(dataset.train.labels.mean())
     return MeasuredBound(
-        bound=measured.additive_bound(seen, delta),
-        weights=measured.weights_bounds(seen, delta),
-        noisy=measured.noisy_bounds(seen, delta),
-        best_draw=of_draws[best],
+        bound=of_model.overall if is_a_draw else measured.additive_bound(seen, delta),
+        weights=of_model,
+        noisy=of_noisy,
+        best_draw=of_best,
         memoriser=ErrorBounds(sizes.unseen / sizes.pool, 1.0),
         drawn=dataclasses.replace(drawn, weights=jax.device_put(drawn.weights), dataset=dataset),
         kl=seen.kl,

@@ -24,6 +24,7 @@ from reed_jax.models.leaves import Leaf
 from reed_jax.models.matrices import Lookup
 from reed_jax.models.methods import DECODERS, ENCODERS
 from reed_jax.models.own import OwnDecoder
+from reed_jax.models.query import QueryRamp
 from reed_jax.models.ramp import NAMED, Activations, Layer
 from reed_jax.models.shortcuts import LinearSemantic, LinearTranslational
 from reed_jax.models.spaces import Rows, Space
@@ -66,6 +67,16 @@ class Architecture:
         return self.decoder if isinstance(self.decoder, OwnDecoder) else None
 
     @property
+    def query(self) -> QueryRamp | None:
+        """RAMP on the query, if that is the whole model."""
+        return self.decoder if isinstance(self.decoder, QueryRamp) else None
+
+    @property
+    def decoder_reads_graph(self) -> bool:
+        """Whether the decoder is a whole model, which passes its own messages."""
+        return bool(self.own or self.query)
+
+    @property
     def stored_leaf(self) -> Leaf | None:
         """The first W_r, if it is compact: it has a row for each (sender, relation) of a graph."""
         family = self.layers[0].entity_message if self.layers else None
@@ -87,6 +98,12 @@ class Architecture:
         return sum(math.prod(leaf.shape) for leaf in self.leaves)
 
 
+_NOT_ON_QUERY = (
+    *("inputs", "phi", "rho", "psi", "entity_floor", "sampler", "rivals", "neighbours"),
+    *("dropout", "cubic_penalty", "bound_penalty", "updates"),
+)
+
+
 def _automatic_inputs(config: Config, has_features: bool) -> str:
     if has_features:
         return "features"
@@ -94,8 +111,29 @@ def _automatic_inputs(config: Config, has_features: bool) -> str:
     return "one-hot" if looks_up and config.sharing != "block" else "embedding"
 
 
+def _resolve_query(config: Config) -> Config:
+    aggregator = config.aggregator or "symmetric"
+    if config.sharing not in ("none", "shared"):
+        raise InputError(
+            f"--encoder query-ramp has no --sharing {config.sharing}. Use none, for weights of "
+            "each relation, or shared, for relation-free ones."
+        )
+    if function_of(aggregator):
+        raise InputError(
+            f"--encoder query-ramp sums its messages, and the aggregator {aggregator!r} is another "
+            "function of them. Use symmetric, mean or sum."
+        )
+    for name in _NOT_ON_QUERY:
+        if getattr(config, name) != getattr(Config, name):
+            flag = "--" + name.replace("_", "-")
+            raise InputError(f"--encoder query-ramp has no use for {flag}. Leave it out.")
+    return config.replace(aggregator=aggregator, decoder=Config.decoder)
+
+
 def resolve(config: Config, *, has_features: bool) -> Config:
     """Replaces each option that means "choose for me" by the choice."""
+    if config.on_query:
+        return _resolve_query(config)
     method = ENCODERS[config.encoder]
     inputs = _automatic_inputs(config, has_features) if config.inputs == "auto" else config.inputs
     if inputs == "features" and not has_features:

@@ -12,6 +12,7 @@ from reed_jax.models.leaves import Weights
 from reed_jax.models.network import Network, build_network, own_graph, own_network
 from reed_jax.models.scorer import Scorer
 from reed_jax.options.config import Config
+from reed_jax.pytrees import Params
 from reed_jax.records import Dataset, Vocabulary
 
 
@@ -44,6 +45,17 @@ class History(NamedTuple):
     train_seconds: float = 0.0
 
 
+class Posterior(NamedTuple):
+    """The noise that a model's weights are the mean of, or a draw from: what its bound needs."""
+
+    means: Params  # of the leaves that have noise
+    deviations: Params
+    centre: Params  # every leaf of a learned prior; empty if the prior saw no data
+    learned_from: str  # a hash of the triples that such a prior saw
+    draws: int = 0  # how many networks were drawn, if the weights are one of them
+    seed: int = 0  # of those draws
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Model:
     """A network with trained weights, and the names of its entities and relations."""
@@ -56,6 +68,7 @@ class Model:
     thresholds: Thresholds
     history: History = History()  # noqa: RUF009
     dataset: Dataset | None = dataclasses.field(default=None, repr=False)  # its data, if known
+    posterior: Posterior | None = dataclasses.field(default=None, repr=False)
 
     @functools.cached_property
     def scorer(self) -> Scorer:
@@ -109,14 +122,17 @@ def _same_features(own: Any, rebuilt: Any) -> bool:
 def _difference(own: Network, rebuilt: Network) -> str | None:
     if not all(map(_same_features, own.features, rebuilt.features)):
         return "input features"
+    counts = ((network.graph.nodes, network.graph.globals) for network in (own, rebuilt))
+    if own.architecture.query and not all(map(_same_features, *counts)):
+        return "counts"
     *own_ids, own_weights = _sorted_edges(own)
     *ids, weights = _sorted_edges(rebuilt)
-    passes_messages = own.architecture.layers or own.architecture.own
+    passes_messages = own.architecture.layers or own.architecture.decoder_reads_graph
     if passes_messages and not all(map(np.array_equal, own_ids, ids)):
         return "edges"
     if not own.architecture.own and own.architecture != rebuilt.architecture:
         return "layers, widths, activations or decoder"
-    if own.architecture.layers and not np.allclose(own_weights, weights, rtol=1e-5, atol=0):
+    if passes_messages and not np.allclose(own_weights, weights, rtol=1e-5, atol=0):
         return "edge weights"
     return None
 

@@ -23,9 +23,11 @@ from reed_jax.graphs import (
     triples_to_graph,
 )
 from reed_jax.models.architecture import Architecture, Sizes, build_architecture, resolve
+from reed_jax.models.decoders import Decoder
 from reed_jax.models.leaves import Weights, find_rest, init_leaves, stamped
 from reed_jax.models.methods import ENCODERS
 from reed_jax.models.own import TripleModel, own_decoder
+from reed_jax.models.query import QueryRamp, query_graph
 from reed_jax.models.ramp import NAMED, Activations, Representations
 from reed_jax.ops.layouts import Pairs, StoredRows, distinct_pairs, find_pairs, pair_ranks
 from reed_jax.options.config import Config
@@ -99,6 +101,8 @@ def build_network(
     weights. R' and TD's difference vector have width `config.dim` unless given their own.
     """
     config = resolve(config, has_features=entity_features is not None)
+    if config.on_query:
+        return _query_network(config, facts, num_entities, num_relations)
     if layer_aggregators is not None and len(layer_aggregators) != config.layers:
         raise InputError(f"Give one aggregator for each of the {config.layers} layers.")
     facts = np.asarray(facts) if config.layers else np.zeros((0, 3), np.int32)
@@ -158,17 +162,36 @@ def own_network(
     if entity_features is None:
         entity_features = np.zeros((num_entities, 0))
     inputs = _inputs(entity_features, relation_features, num_entities, num_relations)
-    architecture = Architecture(
+    decoder = own_decoder(model, own_graph(graph, inputs), num_relations)
+    return Network(_only(decoder, num_entities), graph, inputs, {})
+
+
+def _query_network(
+    config: Config, facts: np.ndarray, num_entities: int, num_relations: int
+) -> Network:
+    """It reads no features: `graph.nodes` and `graph.globals` are counted from the facts."""
+    graph = query_graph(facts, num_entities, num_relations)
+    weights = edge_weights(config.aggregator, graph, num_entities)
+    graph = graph._replace(edges=Edges(weights[:, None], graph.edges))
+    options = (config.sharing == "shared", str(config.aggregator), config.max_degree, config.hide)
+    ranks = config.loss == "one-vs-all"
+    decoder = QueryRamp(num_relations, config.layers, config.dim, *options, config.counts, ranks)
+    inputs = _inputs(np.zeros((num_entities, 0)), None, num_entities, num_relations)
+    return Network(_only(decoder, num_entities), jax.device_put(graph), inputs, {})
+
+
+def _only(decoder: Decoder, num_entities: int) -> Architecture:
+    """A decoder that is the whole model."""
+    return Architecture(
         num_entities=num_entities,
-        num_relations=num_relations,
-        num_edge_relations=2 * num_relations + 1,
+        num_relations=decoder.num_relations,
+        num_edge_relations=2 * decoder.num_relations + 1,
         entity_table=None,
         relation_table=None,
         layers=(),
         activations=Activations(NAMED["identity"], NAMED["identity"], NAMED["identity"]),
-        decoder=own_decoder(model, own_graph(graph, inputs), num_relations),
+        decoder=decoder,
     )
-    return Network(architecture, graph, inputs, {})
 
 
 def init_weights(network: Network, key: Array) -> Weights:

@@ -154,7 +154,7 @@ class OwnDecoder(Decoder):
 
 NO_MARGIN_BOUND = (
     "The margin bounds and order terms are proved only for RAMP with a TD or SM decoder, and not "
-    "for a `TripleModel`. Use `measured_bound` or `certify_split`."
+    "for a `TripleModel` or RAMP on the query. Use `measured_bound` or `certify_split`."
 )
 
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,6 +16,7 @@ from reed_jax.checks import check_triples
 from reed_jax.errors import InputError
 from reed_jax.models.decoders import Decoder, Encoded, End
 from reed_jax.models.forward import encode, for_decoder
+from reed_jax.models.frontier import Frontiers, Tables, pack_scores
 from reed_jax.models.leaves import Weights
 from reed_jax.models.network import Network, find_weights
 from reed_jax.ops import Queries
@@ -21,6 +24,7 @@ from reed_jax.pytrees import Params
 
 EDGE_CHUNK = 2**18
 _TRIPLE_CHUNK = 2**15
+_KEPT_BYTES = 2**29
 _COMPLETION_CELLS = 2**22  # queries times entities
 
 
@@ -41,6 +45,34 @@ _completions = jax.jit(
 )
 
 
+@functools.partial(jax.jit, static_argnums=3, compiler_options=QUICK_COMPILATION)
+def _scores_of_pack(params: Params, graph: Any, pack: Any, everyone: bool) -> Array:
+    return pack_scores(params, graph, pack)[everyone]
+
+
+def _pack_margins(params: Params, graph: Any, pack: Any, rows: slice, everyone: bool) -> np.ndarray:
+    with jax.default_matmul_precision("highest"):
+        return np.array(_scores_of_pack(params, graph, pack, everyone))[: rows.stop - rows.start]
+
+
+def frontier_margins(network: Network, triples: np.ndarray) -> Callable[[Params], np.ndarray]:
+    """RAMP on the query's margins for many weights. Frontiers are kept, up to a limit in bytes."""
+    frontiers, kept, size = Frontiers(network), [], 0
+    for pack, rows in frontiers.packs(triples, False, triples):
+        kept.append((pack, rows))
+        size += sum(array.nbytes for array in jax.tree.leaves(pack))
+        if size > _KEPT_BYTES:
+            break
+    rest = triples[kept[-1][1].stop :]
+
+    def margins(params: Params) -> np.ndarray:
+        packs = itertools.chain(kept, frontiers.packs(rest, False, rest))
+        parts = [_pack_margins(params, Tables.of(network), *each, False) for each in packs]
+        return np.concatenate(parts, dtype=float)
+
+    return margins
+
+
 def _next_power_of_four(number: int) -> int:
     return 4 ** math.ceil((number - 1).bit_length() / 2)
 
@@ -57,13 +89,15 @@ class Scorer:
     """Runs the encoder once, then the decoder on request.
 
     With `float64` it computes on the host, so that a verdict does not depend on the accelerator.
-    A `TripleModel` runs in its own precision.
+    A `TripleModel` runs in its own precision, and RAMP on the query in float32, on its frontiers.
     """
 
     def __init__(self, network: Network, weights: Weights, *, float64: bool = True) -> None:
         self._decoder = network.architecture.decoder
         self._sizes = (network.num_entities, network.architecture.num_relations)
-        self._float64 = float64 = float64 and not network.architecture.own
+        self._float64 = float64 = float64 and not network.architecture.decoder_reads_graph
+        self._graph = Tables.of(network)
+        self._frontiers = Frontiers(network) if network.architecture.query else None
         weights = find_weights(network, weights)
         with self._precision():
             if float64:
@@ -101,10 +135,24 @@ class Scorer:
         ):
             yield
 
+    def _on_frontiers(self, triples: np.ndarray, everyone: bool) -> Iterator[np.ndarray]:
+        assert self._frontiers is not None
+        without = triples[:0] if everyone else triples
+        for pack, rows in self._frontiers.packs(triples, everyone, without):
+            scores = _pack_margins(self._params, self._graph, pack, rows, everyone)
+            if everyone and "counts" in self._params:
+                tails = np.arange(self._sizes[0])
+                for row, (h, q, _) in zip(scores, triples[rows], strict=True):
+                    tried = np.stack(np.broadcast_arrays(h, q, tails), axis=1)
+                    row += self._frontiers.counts_of(tried) @ np.ravel(self._params["counts"])[1:]
+            yield scores
+
     def margins(self, triples: np.ndarray) -> np.ndarray:
         """f[1] - f[0] for ids [n, 3], as float64."""
         triples = np.asarray(triples)
         check_triples(triples, *self._sizes)
+        if self._frontiers:
+            return np.concatenate([np.zeros(0), *self._on_frontiers(triples, False)])
         with self._precision():
             parts = [
                 np.asarray(margins_of(self._decoder, self._params, self.encoded, run))[:count]
@@ -121,10 +169,16 @@ class Scorer:
     ) -> Iterator[np.ndarray]:
         """Yields margins [some queries, entities], with each entity at the `missing` end.
 
-        With the ids `among`, only those entities are tried.
+        With the ids `among`, only those entities are tried. RAMP on the query finds heads by
+        starting from the tail, so their margins are those of the triples read backwards.
         """
         queries = np.stack([known, relations, known], axis=1)
         check_triples(queries, *self._sizes)
+        if self._frontiers:
+            queries[:, 1] += self._sizes[1] * (missing == "head")
+            for margins in self._on_frontiers(queries, True):
+                yield margins if among is None else margins[:, among]
+            return
         tried = self._sizes[0] if among is None else len(among)
         for run, count in _chunks(queries, max(1, _COMPLETION_CELLS // tried)):
             with self._precision():

@@ -6,7 +6,10 @@ from reed_jax.errors import InputError
 from reed_jax.options.declare import Options, option
 
 # `register_encoder`, `register_decoder` and `register_aggregator` add to these three.
-ENCODER_NAMES = ["ramp", "r-gcn", "wgcn", "compgcn-sub", "compgcn-mult", "compgcn-corr"]
+ENCODER_NAMES = [
+    *("ramp", "r-gcn", "wgcn", "compgcn-sub", "compgcn-mult", "compgcn-corr"),
+    "query-ramp",
+]
 DECODER_NAMES = [
     *("td", "transe", "transh", "transr", "rotate", "pairre"),
     *("sm", "rescal", "distmult", "hole", "complex", "analogy", "simple", "quate"),
@@ -41,7 +44,8 @@ class Config(Options):
     )
     sharing: str = option(
         "none",
-        "How the free per-relation matrices of ramp, r-gcn, td and sm are tied.",
+        "How the free per-relation matrices of ramp, r-gcn, td and sm are tied. With query-ramp, "
+        "shared makes the weights relation-free.",
         choices=("none", "shared", "basis", "block"),
     )
     bases: int = option(4, "Basis matrices, for --sharing basis.", at_least=1, at_most=2**20)
@@ -57,13 +61,34 @@ class Config(Options):
     graph_share: float = option(
         0.5, "Share of the training facts that form the message graph.", at_least=0, at_most=1
     )
+    max_degree: int = option(
+        0,
+        "With query-ramp, no path passes through an entity with more edges; 0 sets no limit.",
+        at_least=0,
+    )
+    hide: str = option(
+        "fact",
+        "What query-ramp may not see while it scores a fact of its graph: that fact, or every "
+        "fact about the same pair of entities.",
+        choices=("fact", "pair"),
+    )
+    counts: bool = option(
+        True,
+        "Whether a query-ramp classifier reads counts about a triple beside its paths.",
+    )
 
     # The objective.
     loss: str = option(
         "hinge",
         "Loss on the labelled triples; one-vs-all adds a softmax over all entities to "
-        "cross-entropy.",
-        choices=("hinge", "cross-entropy", "one-vs-all"),
+        "cross-entropy; bound trains on the measured bound, and keeps a noisy draw.",
+        choices=("hinge", "cross-entropy", "one-vs-all", "bound"),
+    )
+    bound_prior: str = option(
+        "data-free",
+        "When training on the bound: a prior that saw no data or, with query-ramp, one that is "
+        "learned from the triples of the message graph.",
+        choices=("data-free", "learned"),
     )
     margin: float = option(0.5, "The margin, gamma.", above=0)
     negatives: int = option(
@@ -96,6 +121,9 @@ class Config(Options):
     # The optimization.
     epochs: int = option(2000, "Passes over the training triples.", at_least=0, at_most=10**9)
     batches: int = option(1, "Steps per epoch; 1 is full batch.", at_least=1, at_most=10**9)
+    queries: int = option(
+        0, "With query-ramp, the most triples of a batch that a step uses; 0 uses all.", at_least=0
+    )
     neighbours: int = option(
         0,
         "Edges sampled per entity and layer in each batch; 0 uses the whole graph.",
@@ -170,6 +198,8 @@ class Config(Options):
                 "--loss one-vs-all already sets each fact against every entity. Use "
                 "--negatives 0, or --loss cross-entropy with --rivals 0."
             )
+        if self.bound_prior == "learned" and not self.on_query:
+            raise InputError("--bound-prior learned is for --encoder query-ramp. Use data-free.")
         if self.rivals and self.loss != "one-vs-all":
             raise InputError("--rivals is for --loss one-vs-all. Give that too, or use --rivals 0.")
         if self.relation_start != "random" and self.decoder != "distmult":
@@ -179,6 +209,20 @@ class Config(Options):
                 "--neighbours encodes only a batch's entities, but --loss one-vs-all and "
                 "--bound-penalty need them all. Use --neighbours 0, or drop those options."
             )
+
+    @property
+    def on_query(self) -> bool:
+        """Whether the model is RAMP on the query, which has its own readout and no `decoder`."""
+        return self.encoder == "query-ramp"
+
+    @property
+    def stacks(self) -> bool:
+        """Whether runs can go side by side: they stop together, and their steps have one shape."""
+        return not (self.patience or self.on_query or self.loss == "bound")
+
+    def set_aside(self, num_training: int) -> int:
+        """How many of the first training triples give RAMP on the query its graph."""
+        return int(self.graph_share * num_training)
 
     @property
     def reads_every_entity(self) -> str | None:

@@ -44,7 +44,11 @@ class ConfigKeywords(TypedDict, total=False):
     psi: str
     entity_floor: float | None
     graph_share: float
+    max_degree: int
+    hide: str
+    counts: bool
     loss: str
+    bound_prior: str
     margin: float
     negatives: int
     sampler: str
@@ -56,6 +60,7 @@ class ConfigKeywords(TypedDict, total=False):
     bound_penalty: float
     epochs: int
     batches: int
+    queries: int
     neighbours: int
     optimizer: str
     learning_rate: float

@@ -16,7 +16,7 @@ from reed_jax.io.atomic import staged_folder
 from reed_jax.io.ownership import PathLike, as_path
 from reed_jax.io.versioned import header, json_bytes, read_versioned
 from reed_jax.models.leaves import Weights, stamped
-from reed_jax.models.model import History, Model, Thresholds, check_rebuildable, data_of
+from reed_jax.models.model import History, Model, Posterior, Thresholds, check_rebuildable, data_of
 from reed_jax.models.network import Network, build_network
 from reed_jax.options.config import Config
 from reed_jax.records import SPLITS, Dataset, Labelled, Vocabulary
@@ -61,13 +61,19 @@ def _packed(arrays: Mapping[str, Any]) -> bytes:
 def _contents(stored: Stored) -> tuple[bytes, ...]:
     """The bytes of each of `_PARTS`."""
     model, dataset = stored.model, stored.dataset
-    settings = {
+    settings: dict[str, Any] = {
         "config": model.config.as_dict(),
         "data": {name: getattr(dataset, name) for name in _PROVENANCE},
         "history": model.history._asdict(),
     }
     groups = model.weights._asdict().items()
     weights = {f"{group}/{name}": x for group, arrays in groups for name, x in arrays.items()}
+    if own := model.posterior:
+        for field, value in own._asdict().items():
+            if isinstance(value, Mapping):
+                weights |= {f"posterior/{field}/{name}": x for name, x in value.items()}
+            else:
+                settings.setdefault("posterior", {})[field] = value
     data = {"graph": model.facts, "generated": stored.generated}
     data |= {name: getattr(dataset, name) for name in _FEATURES}
     for split in SPLITS:
@@ -163,6 +169,17 @@ def _weights(arrays: dict[str, Any], network: Network, folder: Path) -> Weights:
     return jax.device_put(Weights(params, stamped(rest, network.architecture.stamp)))
 
 
+def _posterior(settings: dict[str, Any], arrays: dict[str, Any]) -> Posterior | None:
+    if "posterior" not in settings:
+        return None
+
+    def group(field: str) -> dict[str, Any]:
+        start = f"posterior/{field}/"
+        return {k.removeprefix(start): x for k, x in arrays.items() if k.startswith(start)}
+
+    return Posterior(group("means"), group("deviations"), group("centre"), **settings["posterior"])
+
+
 def _assemble(folder: Path, contents: list[bytes]) -> Stored:
     settings, names = map(json.loads, contents[:2])
     arrays, data = map(safetensors.numpy.load, contents[2:4])
@@ -178,7 +195,8 @@ def _assemble(folder: Path, contents: list[bytes]) -> Stored:
     history = past._replace(losses=tuple(past.losses), checks=tuple((e, v) for e, v in past.checks))
     weights = _weights(arrays, network, folder)
     thresholds = Thresholds(arrays["thresholds"], arrays["slopes"])
-    model = Model(config, vocabulary, data["graph"], network, weights, thresholds, history, dataset)
+    trained = (weights, thresholds, history, dataset, _posterior(settings, arrays))
+    model = Model(config, vocabulary, data["graph"], network, *trained)
     if not contents[4:]:
         return Stored(model, dataset, data["generated"])
     judge = json.loads(contents[4]), safetensors.numpy.load(contents[5])

@@ -85,20 +85,38 @@ def _with_relations(dataset: Dataset, relations: tuple[str, ...]) -> Dataset:
     )
 
 
-def transfer(model: Model, dataset: Dataset, *, graph_share: float = 1.0) -> Model:
-    """Applies a model on features to another graph, whose entities may all be new.
+def _transfer_query(model: Model, dataset: Dataset, graph_share: float) -> Model:
+    """A relation that the model never had keeps the threshold zero."""
+    if model.config.sharing != "shared":
+        dataset = _with_relations(dataset, model.vocabulary.relations)
+    places = {name: place for place, name in enumerate(model.vocabulary.relations)}
+    thresholds = Thresholds.zero(dataset.num_relations)
+    for new, name in enumerate(dataset.vocabulary.relations):
+        if name in places:
+            for column, old in zip(thresholds, model.thresholds, strict=True):
+                column[new] = old[places[name]]
+    untrained = Untrained.of(dataset, model.config.replace(graph_share=graph_share))
+    return Model(*untrained, model.weights, thresholds, model.history, dataset)
 
-    That may also be a `TripleModel` whose parameters do not depend on the entities. `dataset` needs
+
+def transfer(model: Model, dataset: Dataset, *, graph_share: float = 1.0) -> Model:
+    """Applies a model to another graph, whose entities may all be new.
+
+    It must be RAMP on the query, a model on features, or a `TripleModel` whose parameters do not
+    depend on the entities. With relation-free weights the relations may be new too. `dataset` needs
     any `entity_features` that the model reads, of the same width. Messages pass along the first
     `graph_share` of its training facts, and nothing is trained. Relations are matched by name, and
     keep the model's ids, features and thresholds; the result's `dataset` has those ids.
     """
+    if model.network.architecture.query:
+        check_rebuildable(model, "moved to another graph")
+        return _transfer_query(model, dataset, graph_share)
     own_entities, own_relations = model.network.features
     own = model.network.architecture.own
     if own_entities is None:
         raise InputError(
             f"This model learned its own entities (inputs={model.config.inputs!r}), so it knows "
-            "nothing of others. Train on data with `entity_features`."
+            "nothing of others. Use encoder='query-ramp', or data with `entity_features`."
         )
     width, features = own_entities.shape[1], dataset.entity_features
     if (0 if features is None else features.shape[1]) != width:

@@ -13,7 +13,9 @@ import psutil
 
 from reed_jax.errors import InputError
 from reed_jax.models.decoders import Translational
+from reed_jax.models.frontier import Frontiers
 from reed_jax.models.network import Network
+from reed_jax.models.query import PROFILES, STATISTICS
 from reed_jax.models.scorer import EDGE_CHUNK
 from reed_jax.ops.layouts import tile_height
 from reed_jax.options.config import Config
@@ -68,6 +70,7 @@ _SCORING_BYTES_PER_WEIGHT = 20  # in float32, and in float64 for NumPy and for J
 # Two CPU cores reach about these rates on a whole step.
 _FLOPS_PER_SECOND = 120e9
 _BYTES_PER_SECOND = 12e9
+_FRONTIER_NUMBERS_PER_SECOND = 100e6
 
 
 class Cost(NamedTuple):
@@ -82,8 +85,23 @@ def _gathered_weights(rows: float, relations: int, size: float) -> float:
     return min(rows, rows / tile_height(math.ceil(rows), relations) + relations) * size
 
 
+def _query_cost(network: Network, config: Config, train: Labelled) -> Cost:
+    """A pack is small, so the memory is that of the counts, and of one query's whole frontier."""
+    ranks, graph = config.loss == "one-vs-all", network.graph
+    asked = (train.labels.sum() if ranks else train.size) / config.batches
+    asked = min(asked, config.queries or math.inf) * (1 + config.negatives / 2)
+    numbers = Frontiers(network).mean_sizes(ranks).sum() * config.dim + graph.globals[0].size * 4
+    seconds = config.epochs * config.batches * asked * numbers / _FRONTIER_NUMBERS_PER_SECOND
+    largest = config.layers * len(graph.senders) * config.dim * 6
+    held = 2 * (graph.nodes.size + graph.globals.size) + largest
+    host = _RUNTIME_BYTES + _BYTES_PER_TRIPLE * (train.size + len(graph.senders)) / 2
+    return Cost(float(host + 4 * held), float(seconds))
+
+
 def estimate_cost(network: Network, config: Config, train: Labelled) -> Cost:
     """Counts the arrays that one step holds, in float32, and the products it takes."""
+    if network.architecture.query:
+        return _query_cost(network, config, train)
     architecture, d = network.architecture, config.dim
     decoder, entities = architecture.decoder, architecture.num_entities
     edges, parameters = len(network.graph.senders), architecture.num_parameters
@@ -131,7 +149,7 @@ def estimate_cost(network: Network, config: Config, train: Labelled) -> Cost:
 def _scoring_bytes(network: Network, config: Config, train: Labelled) -> float:
     """The host's peak while it scores a trained model in float64, wherever that was trained."""
     architecture, edges = network.architecture, len(network.graph.senders)
-    rows = min(edges, EDGE_CHUNK) + 3 * architecture.num_entities if config.layers else 0
+    rows = min(edges, EDGE_CHUNK) + 3 * architecture.num_entities if architecture.layers else 0
     arrays = _SCORING_BYTES_PER_WEIGHT * architecture.num_parameters + 8 * rows * config.dim
     return _RUNTIME_BYTES + _BYTES_PER_TRIPLE * (train.size + edges) / 2 + arrays
 
@@ -164,6 +182,18 @@ def _check_host(network: Network, config: Config, train: Labelled) -> None:
         )
 
 
+def check_counts_fit(num_entities: int, num_relations: int) -> None:
+    """RAMP on the query keeps dense tables of counts, which are checked before they are made."""
+    count = 2 * num_relations
+    needed = _RUNTIME_BYTES + 4 * 3 * count * (PROFILES * num_entities + STATISTICS * count)
+    if needed > (available := available_memory()):
+        raise InputError(
+            f"--encoder query-ramp needs about {needed / 1e9:.1f} GB of memory to count "
+            f"{num_entities:,} entities by {num_relations:,} relations, and {available / 1e9:.1f} "
+            "GB is available. Merge rare relations, or use another encoder."
+        )
+
+
 def check_memory(network: Network, config: Config, train: Labelled, devices: int = 1) -> None:
     """Refuses a job that cannot fit, and names the options that would shrink it."""
     needed = estimate_cost(network, config, train).memory_bytes
@@ -176,11 +206,14 @@ def check_memory(network: Network, config: Config, train: Labelled, devices: int
         f"a smaller --dim (it is {config.dim})",
         f"more --batches (there are {config.batches})",
     ]
+    if config.on_query:
+        remedies[1] = f"fewer --layers (there are {config.layers})"
     if config.inputs == "one-hot":
         remedies.append("--inputs embedding")
-    if config.layers:
+    if config.layers and not config.on_query:
         remedies.append("fewer --neighbours" if config.neighbours else "--neighbours 4")
-    if config.sharing == "none" and (config.layers or config.decoder in ("td", "sm")):
+    has_matrices = not config.on_query and (config.layers or config.decoder in ("td", "sm"))
+    if config.sharing == "none" and has_matrices:
         remedies.append("--sharing block")
     raise InputError(
         f"This job needs about {needed / 1e9:.1f} GB of memory, and {available / 1e9:.1f} GB is "

@@ -10,6 +10,7 @@ from reed_jax.models.architecture import resolve
 from reed_jax.options.config import Config
 from reed_jax.options.keywords import ConfigKeywords
 from reed_jax.records import Dataset
+from reed_jax.training.query_defaults import query_config, suited_to_graph
 
 
 class _Paper(NamedTuple):
@@ -73,15 +74,17 @@ def practical_config(dataset: Dataset, **options: Unpack[ConfigKeywords]) -> Con
 
     Giving an option the value that it has anyway changes nothing. The default model has no encoder
     and no norm, so naming an `encoder` brings two layers, and a `norm` brings rescaling to it.
+    With `encoder="query-ramp"` the depth, and more, follow the graph: see docs/query-ramp.md.
     """
     valid = dataset.valid.labels
-    return practical_config_for(
+    config = practical_config_for(
         options,
         num_entities=dataset.num_entities,
         num_training=dataset.train.size,
         validates=bool(valid.any() and not valid.all()),
         has_features=dataset.entity_features is not None,
     )
+    return suited_to_graph(config, dataset, options) if config.on_query else config
 
 
 def _takes_rivals(options: Mapping[str, Any], num_entities: int, has_features: bool) -> bool:
@@ -131,6 +134,9 @@ def practical_config_for(
     has_features: bool,
 ) -> Config:
     """`practical_config`, from all that it reads of the data."""
+    if options.get("encoder") == "query-ramp":
+        base = query_config(options, num_entities, num_training, validates)
+        return _completed(base, options, has_features)
     implied: dict[str, Any] = {"layers": 2} if "encoder" in options else {}
     implied |= {"normalization": "rescale"} if "norm" in options else {}
     implied |= {"loss": "one-vs-all"} if options.get("rivals") else {}

@@ -148,6 +148,8 @@ def training_arrays(
     arrays = TrainingArrays(
         network, *jax.device_put((np.asarray(train.triples, np.int32), train.labels))
     )
+    if network.architecture.query:
+        return arrays
     layout = best_layout(config.layout)
     if config.neighbours:
         arrays = arrays._replace(starts=edge_starts(network))

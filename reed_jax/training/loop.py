@@ -106,6 +106,10 @@ def _descend(
     return State(params, optimizer_state, rest, state.step + 1), loss
 
 
+def step_key(traced: TracedOptions, step: Array | int) -> Array:
+    return jax.random.fold_in(jax.random.fold_in(jax.random.key(traced.seed), 1), step)
+
+
 def train_step(
     static: StaticOptions,
     arrays: TrainingArrays,
@@ -115,7 +119,7 @@ def train_step(
     objective: Objective = batch_loss,
 ) -> tuple[State, Array]:
     """One step of the optimizer, then weight normalization. Returns the loss before the step."""
-    key = jax.random.fold_in(jax.random.fold_in(jax.random.key(traced.seed), 1), state.step)
+    key = step_key(traced, state.step)
     if static.updates_touched:
         touched, loss_of_rows = touched_loss(static, arrays, traced, batch, key)
         part, loss = _descend(static, arrays, traced, touched.read(state), loss_of_rows)
@@ -126,7 +130,7 @@ def train_step(
 
     state, loss = _descend(static, arrays, traced, state, data_loss)
     params, rest = normalized(arrays.network, state.weights, static.normalization, traced.norm)
-    return state._replace(params=params, rest=rest), loss
+    return state._replace(params=state.params | params, rest=rest), loss
 
 
 def run_steps(

@@ -6,7 +6,7 @@ import itertools
 import os
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -15,7 +15,7 @@ import numpy as np
 import optax
 
 from reed_jax.backends import QUICK_COMPILATION, current_device, placed
-from reed_jax.errors import DivergedError
+from reed_jax.errors import DivergedError, InputError
 from reed_jax.evaluation.thresholds import fit_thresholds
 from reed_jax.evaluation.validation import check_validation, validation_metric
 from reed_jax.models.architecture import Architecture
@@ -41,13 +41,20 @@ from reed_jax.training.loop import (
     compiled_steps,
     next_batches,
     starting_state,
+    step_key,
 )
 from reed_jax.training.objective import batch_loss
+from reed_jax.training.queries import QueryGradients, query_objective
 from reed_jax.training.untrained import Untrained
 
 _WORTH_AUTOTUNING = 20_000  # seconds on two CPU cores, which are about three minutes on an H100
 
 _copied = jax.jit(lambda tree: jax.tree.map(jnp.copy, tree))
+
+
+@jax.jit
+def _drawn(terms: Any, traced: TracedOptions, state: State) -> Any:
+    return terms.draw(step_key(traced, state.step), state.params)[0]
 
 
 @functools.lru_cache(maxsize=64)
@@ -61,7 +68,7 @@ def _static_options(
 ) -> StaticOptions:
     """The gradient may skip inactive triples only if the loss is the one that `config` names."""
     is_configured_loss = objective is batch_loss and not (overrides.loss or overrides.penalty)
-    config, is_built_in = untrained.config, not untrained.network.architecture.own
+    config, is_built_in = untrained.config, not untrained.network.architecture.decoder_reads_graph
     skips_inactive = is_configured_loss and is_built_in and active.pays(config, num_triples)
     return dataclasses.replace(StaticOptions.of(config, overrides), skips_inactive=skips_inactive)
 
@@ -70,7 +77,8 @@ class Run:
     """Call `advance` until `done`, then `model`. The result does not depend on interruptions.
 
     `pool` is as in `training_arrays`. `weights` replace the seed's initial ones. `objective` and
-    its `extra` arrays replace the whole of the configured loss.
+    its `extra` arrays replace the whole of the configured loss. RAMP on the query shares each
+    batch among any `devices`.
     """
 
     num_devices = 1
@@ -86,18 +94,25 @@ class Run:
         overrides: Overrides | None = None,
         objective: Objective = batch_loss,
         extra: Any = None,
+        devices: Sequence[jax.Device] | None = None,
     ) -> None:
         config, network = untrained.config, untrained.network
         self.untrained = untrained
         self.config = config
         self._train = train
         self._valid = Labelled.empty() if valid is None else valid
+        if config.loss == "bound" and objective is batch_loss:
+            raise InputError("--loss bound is for `train` and the sweep. Use another loss here.")
         check_validation(config, self._valid)
         check_memory(network, config, train, self.num_devices)
         self.static = _static_options(untrained, overrides or Overrides(), objective, train.size)
         self.traced = TracedOptions.of(config)
         self.objective = objective
         arrays = training_arrays(network, config, train, pool)._replace(extra=extra)
+        self._gradients = None
+        if network.architecture.query:
+            self._gradients = QueryGradients(arrays, config, train, devices)
+            self.objective = query_objective if objective is batch_loss else objective
         start = None if weights is None else find_weights(network, weights)
         self.arrays, self.state = self._start(arrays, start)
         self.step = 0
@@ -140,10 +155,22 @@ class Run:
         The call ends at the next validation check, and at the next multiple of `pause_every`.
         """
         config = self.config
+        if self._gradients is not None:
+            return self._next_gradient(self._gradients), np.int32(1)
         check_every = config.check_every * config.batches if config.patience else None
         pauses = [every - self.step % every for every in (check_every, pause_every) if every]
         count = min(MAX_STEPS, self.steps - self.step, *pauses)
         return next_batches(self._stream, count), np.int32(count)
+
+    def _next_gradient(self, gradients: QueryGradients) -> Any:
+        """A noisy run takes it at the very draw that its step will make."""
+        params, terms = self.state.params, self.arrays.extra
+        if terms is not None:
+            params = _drawn(terms, self.traced, self.state)
+        names = tuple(name for name in params if name in self.state.params)
+        batch = next(self._stream)
+        gradient = gradients(self.static, self.traced, terms, params, names, batch, self.step)
+        return jax.tree.map(lambda array: array[None], gradient)
 
     def compiler_options(self, runs: int = 1) -> dict[str, Any] | None:
         """Autotuning for a GPU is left to jobs that are long enough to gain from it."""
@@ -158,7 +185,9 @@ class Run:
             return lowered.compile(self.compiler_options())
 
     def advance(self, pause_every: int | None = None) -> None:
+        start = time.perf_counter()
         batches, count = self.next_work(pause_every)
+        self.train_seconds += time.perf_counter() - start
         arguments = (self.arrays, self.traced, self.state, batches, count)
         if self._compiled is None:
             start = time.perf_counter()

@@ -21,14 +21,14 @@ from reed_jax.training.inputs import StaticOptions, TracedOptions, TrainingArray
 from reed_jax.training.loop import run_steps
 from reed_jax.training.objective import batch_loss
 from reed_jax.training.run import Run
-from reed_jax.training.train import start_run
+from reed_jax.training.train import start_run, train
 
 _PROBE_STEPS = 10
 
 
 def stack_key(config: Config) -> Hashable:
     """Runs on one data set can be stacked if their keys are equal."""
-    if config.patience:  # they would stop at different times
+    if not config.stacks:
         return config
     fixed = {
         k: v for k, v in config.as_dict().items() if k not in (*TracedOptions._fields, "aggregator")
@@ -120,23 +120,28 @@ def train_many(
             "Stacked runs may differ only in seed, aggregator and real-valued settings, and cannot "
             "stop early. Group them by `stack_key`."
         )
-    runs = [start_run(dataset, config) for config in configs]
-    failures: dict[int, DivergedError] = {}
-    if not configs[0].patience:
+    runs, failures = [], {}
+    if configs[0].stacks:
+        runs = [start_run(dataset, config) for config in configs]
         mesh = Mesh(np.array(devices or jax.devices()), ("runs",))
         failures = _advance_together(runs, mesh, progress)
 
     def result(index: int) -> Model | DivergedError:
         try:
+            if not runs:
+                shared = devices or jax.devices() if configs[0].on_query else None
+                return train(dataset, configs[index], devices=shared, progress=progress)
             return failures.get(index) or dataclasses.replace(runs[index].finish(), dataset=dataset)
         except DivergedError as error:
             return error
 
-    return [result(index) for index in range(len(runs))]
+    return [result(index) for index in range(len(configs))]
 
 
 def stacking_gain(dataset: Dataset, config: Config, height: int) -> float:
     """Measures how many times faster `height` runs are when stacked on one device than in turn."""
+    if not config.replace(patience=0).stacks:
+        return 1.0
     short = config.replace(epochs=math.ceil(_PROBE_STEPS / config.batches), patience=0)
 
     def seconds_each(height: int) -> float:

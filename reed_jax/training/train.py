@@ -10,6 +10,7 @@ import numpy as np
 import optax
 
 from reed_jax.errors import InputError
+from reed_jax.evaluation.measured_bound import measured_bound
 from reed_jax.models.leaves import Weights
 from reed_jax.models.model import Model
 from reed_jax.models.normalization import NormalizationState
@@ -19,9 +20,12 @@ from reed_jax.options.config import Config
 from reed_jax.records import Dataset
 from reed_jax.training.cost import Cost, check_memory, estimate_cost
 from reed_jax.training.inputs import Loss, Overrides, Penalty
+from reed_jax.training.on_bound import train_on_bound
 from reed_jax.training.run import Run
 from reed_jax.training.sharding import ShardedRun
 from reed_jax.training.untrained import Untrained, updating_all
+
+_DRAWS = 4  # noisy networks, of which training on the bound keeps the best
 
 
 def start_run(
@@ -44,9 +48,12 @@ def start_run(
     if overrides is not None and (overrides.optimizer or overrides.penalty):
         config = updating_all(config, "your optimizer or penalty may need them all")
     untrained = Untrained.of(dataset, config, model)
-    is_generated = dataset.generated_before_split[: dataset.train.size]
+    generated = dataset.generated if untrained.config.on_query else dataset.generated_before_split
+    is_generated = generated[: dataset.train.size]
     examples = untrained.examples(dataset.train, is_generated, dataset.valid.triples)
     data = (untrained, examples, dataset.valid)
+    if untrained.network.architecture.query:
+        return Run(*data, weights=weights, overrides=overrides, devices=devices)
     if devices is not None and is_sharded:
         return ShardedRun(*data, devices, weights=weights, overrides=overrides)
     pool = np.unique(dataset.unseen.triples, axis=0) if config.bound_penalty else None
@@ -124,8 +131,18 @@ def train(
       of steps taken, the loss before the last of them, and the `Weights`. Returning True stops the
       run.
 
+    With `config.loss` "bound" it calls `train_on_bound`, and returns the best of a few noisy draws.
+
     Raises `DivergedError` if the loss or a weight stops being finite.
     """
+    if config.loss == "bound":
+        if any(part is not None for part in (optimizer, loss, penalty, weights, callback)):
+            raise InputError(
+                "With loss='bound' the library keeps the whole run, so that its bound holds. Leave "
+                "out `optimizer`, `loss`, `penalty`, `weights` and `callback`."
+            )
+        noisy = train_on_bound(dataset, config, model=model, devices=devices, progress=progress)
+        return measured_bound(noisy.model, draws=_DRAWS).drawn
     if optimizer is not None:
         _check_optimizer(optimizer, config)
     if not isinstance(callback_every, int | np.integer) or callback_every < 1:

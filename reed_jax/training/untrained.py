@@ -14,6 +14,7 @@ from reed_jax.models.network import Network, build_network, own_network
 from reed_jax.models.own import TripleModel
 from reed_jax.options.config import Config
 from reed_jax.records import Dataset, Labelled, Vocabulary, among
+from reed_jax.training.cost import check_counts_fit
 
 
 def updating_all(config: Config, reason: str) -> Config:
@@ -31,7 +32,7 @@ def _for_own_model(config: Config) -> Config:
             "`train_on_bound` trains a `TripleModel` on a bound."
         )
     inside = {"dropout": 0.0, "cubic_penalty": 0.0, "normalization": "none", "updates": "all"}
-    return config.replace(layers=0, inputs="auto", **inside)
+    return config.replace(encoder="ramp", layers=0, inputs="auto", **inside)
 
 
 class Untrained(NamedTuple):
@@ -56,7 +57,10 @@ class Untrained(NamedTuple):
         config = with_supported_products(config)
         if config.reads_every_entity:
             config = updating_all(config, config.reads_every_entity)
-        count = int(len(training_facts) * config.graph_share) if config.layers or model else 0
+        if config.on_query:
+            check_counts_fit(*map(len, vocabulary))
+        reads_graph = config.layers or model or config.on_query
+        count = int(len(training_facts) * config.graph_share) if reads_graph else 0
         build: Any = build_network if model is None else own_network
         network = build(
             config if model is None else model,
@@ -74,22 +78,24 @@ class Untrained(NamedTuple):
         return Untrained(config, vocabulary, training_facts[:count], network)
 
     def examples(self, train: Labelled, is_generated: np.ndarray, known: np.ndarray) -> Labelled:
-        """`train`, with no false triple that a `TripleModel` could tell by how it was made.
+        """`train`, with no false triple that a model could tell from how it was made.
 
         `is_generated` marks the negatives that were made before the split. Many share an end with
         a fact of the graph, and a model that learns to see that scores well even on noise. So they
         are replaced by new ones, made from facts outside the graph, and unlike any of `known`.
         """
-        sees_facts = self.network.architecture.own and len(self.facts)
-        if not (sees_facts and is_generated.any()):
+        architecture = self.network.architecture
+        if not (architecture.decoder_reads_graph and len(self.facts) and is_generated.any()):
             return train
+        kept = train.take(~is_generated)
+        if architecture.query and self.config.contrasts:  # it makes its own
+            return kept
         facts = train.positives[~among(train.positives, self.facts)]
         if not len(facts):
             raise InputError(
-                "Every training fact is in the message graph, where the model can read its "
-                "answers. Use a `graph_share` below 1."
+                "Every training fact is in the message graph, where the model can see what each "
+                "false triple was made from. Use a `graph_share` below 1."
             )
-        kept = train.take(~is_generated)
         false = sample_negatives(
             np.resize(facts, (is_generated.sum(), 3)),
             len(self.vocabulary.entities),
@@ -101,6 +107,11 @@ class Untrained(NamedTuple):
 
     @staticmethod
     def of(dataset: Dataset, config: Config, model: TripleModel | None = None) -> "Untrained":
+        if config.on_query and model is None and dataset.split == "uniform":
+            # The bound then knows in advance which triples it can count.
+            facts = dataset.train.take(slice(config.set_aside(dataset.train.size))).positives
+            whole = Untrained.build(config.replace(graph_share=1.0), dataset.vocabulary, facts)
+            return whole._replace(config=whole.config.replace(graph_share=config.graph_share))
         features = (dataset.entity_features, dataset.relation_features)
         return Untrained.build(
             config, dataset.vocabulary, dataset.train.positives, *features, model

@@ -20,7 +20,7 @@ from tests import small
 M, MARGIN = 80, 0.5
 TRIPLES = small.dataset().full.triples
 SHALLOW = [{"layers": 0, "decoder": name} for name in DECODER_NAMES if name not in ("td", "sm")]
-ENCODED = [{"layers": 1, "encoder": name, "decoder": "transe"} for name in ENCODER_NAMES[1:]]
+ENCODED = [{"layers": 1, "encoder": name, "decoder": "transe"} for name in ENCODER_NAMES[1:-1]]
 GENERIC = [
     {"decoder": "td", "layers": 2, "rho": "tanh", "psi": "elu"},
     {"decoder": "sm", "layers": 1, "aggregator": "sum", "inputs": "features"},

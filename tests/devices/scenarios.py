@@ -63,6 +63,12 @@ def sharded_batches():
     assert_same(run.finish(), SAMPLED)
 
 
+def sharded_queries():
+    """A batch makes three packs, which fill the devices unevenly."""
+    config = Config(encoder="query-ramp", layers=1, dim=3, loss="one-vs-all", epochs=2, queries=40)
+    assert_same(reed_jax.train(DATA, config, devices=jax.devices()), config)
+
+
 def sharded_command():
     """`reed fit --shard` saves the model that one device trains."""
     options = ["--dim", "8", "--epochs", "2", "--negatives", "0", "--patience", "0"]

@@ -49,11 +49,11 @@ def finish(children):
 
 def test_four_devices():
     names = ["stacked", "sharded_full_batch", "sharded_batches", "sharded_neighbourhoods", "lowers"]
-    finish(launch(["tests.devices.scenarios", *names, "sharded_command"], 1))
+    finish(launch(["tests.devices.scenarios", *names, "sharded_command", "sharded_queries"], 1))
 
 
 def test_one_model_over_two_processes():
-    finish(launch(["tests.devices.scenarios", "sharded_batches"], 2))
+    finish(launch(["tests.devices.scenarios", "sharded_batches", "sharded_queries"], 2))
 
 
 def test_a_sweep_over_two_processes_resumes_after_a_kill(tmp_path):

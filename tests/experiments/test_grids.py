@@ -151,11 +151,13 @@ def test_a_split_that_certify_replaces_is_warned_about(graph, planned, capsys, s
 def test_every_option_is_part_of_the_key(graph):
     data = reed_jax.load_dataset(graph)
     needs = {"rivals": {"loss": "one-vs-all"}, "relation_start": {"decoder": "distmult"}}
+    needs["bound_prior"] = {"encoder": "query-ramp"}
     keys = [Job(data, reed_jax.Config(**options)).key for options in needs.values()]
     for kind in (reed_jax.Config, reed_jax.CertifyOptions):
         for field in dataclasses.fields(kind):
             choices = [x for x in field.metadata["choices"] or () if x != field.default]
             value = choices[0] if choices else 7 if field.type is int else 0.37
+            value = not field.default if field.type is bool else value
             options = {field.name: value, **needs.get(field.name, {})}
             both = {reed_jax.Config: reed_jax.Config(), kind: kind(**options)}
             keys.append(Job(data, *both.values()).key)

@@ -28,6 +28,10 @@ OTHER_VALUES = {
     "check_every": 1,
     "initial_scale": 0.5,
     "updates": "touched",
+    "max_degree": 2,
+    "hide": "pair",
+    "counts": False,
+    "queries": 3,
 }
 
 

@@ -42,7 +42,7 @@ def total(weights, network):
 
 
 def test_the_tests_and_the_options_know_every_method():
-    assert {*ENCODERS, "ramp"} == {*methods.ENCODERS} == {*config.ENCODER_NAMES}
+    assert {*ENCODERS, "ramp"} == {*methods.ENCODERS} == {*config.ENCODER_NAMES} - {"query-ramp"}
     assert {*DECODERS, "td", "sm"} == {*methods.DECODERS} == {*config.DECODER_NAMES}
 
 

@@ -53,6 +53,11 @@ def _add_entity_files(parser: Parser) -> None:
     parser.add_argument("--names", metavar="FILE", help=_NAMES)
 
 
+def _add_new_graph(parser: Parser) -> None:
+    text = "For a query-ramp model: other facts to reason from, whose entities may all be new."
+    parser.add_argument("--graph", metavar="FACTS", help=text)
+
+
 def _add_model_verbs(verbs: Any) -> None:
     inspect = _verb(verbs, "inspect", "Show how data is read, and count what it holds.", "DATA")
     inspect.add_argument("source", metavar="DATA", help=_DATA)
@@ -63,6 +68,8 @@ def _add_model_verbs(verbs: Any) -> None:
     _add_out(fit, "MODEL", "The folder to save the model in.")
     _add_entity_files(fit)
     fit.add_argument("--shard", action="store_true", help="Spread the model over all devices.")
+    text = "Train --encoder query-ramp too, and keep the model that ranks validation facts better."
+    fit.add_argument("--try-query-ramp", action="store_true", help=text)
     add_flags(fit.add_argument_group("the judge"), FitJudgeOptions())
     add_flags(fit.add_argument_group("splitting"), SplitOptions())
     _add_model_flags(fit)
@@ -73,6 +80,7 @@ def _add_model_verbs(verbs: Any) -> None:
     evaluate.add_argument("data", metavar="DATA", nargs="?", help=text)
     add_flags(evaluate, EvaluateOptions())
     _add_entity_files(evaluate)
+    _add_new_graph(evaluate)
 
     predict = _verb(verbs, "predict", "Judge triples, or complete them.", "MODEL [TRIPLES]")
     predict.add_argument("model", metavar="MODEL", help=_MODEL)
@@ -82,6 +90,7 @@ def _add_model_verbs(verbs: Any) -> None:
     _add_out(predict, "FILE", text, required=False)
     predict.add_argument("--base", metavar="IRI", help=BASE_HELP)
     _add_entity_files(predict)
+    _add_new_graph(predict)
     add_flags(predict.add_argument_group("completing"), CompleteOptions())
 
     summary = "Write a model's embeddings, splits and generated negatives, by name."
@@ -98,6 +107,7 @@ def _add_reasoning_verbs(verbs: Any) -> None:
     explain.add_argument("triples", metavar="TRIPLES", help="The triples to explain.")
     _add_out(explain, "FILE", f"Write a table: {tables}.", required=False)
     _add_entity_files(explain)
+    _add_new_graph(explain)
 
     summary = "Score every fact of a graph, the most doubtful first, with reasons."
     suspects = _verb(verbs, "suspects", summary, "GRAPH --out FILE")

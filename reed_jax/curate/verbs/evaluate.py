@@ -34,6 +34,7 @@ def evaluate(
     model: Fitted | PathLike,
     data: Any = None,
     *,
+    graph: Any = None,
     progress: Progress | None = None,
     entity_features: Any = None,
     names: Any = None,
@@ -46,10 +47,10 @@ def evaluate(
     and baselines come from the model's training and validation triples.
 
     `options` are `ranking` and the fields of `ReadOptions`. `progress` is told how many ranks are
-    found, and how many there are. `entity_features` and `names` are as in `predict`.
+    found, and how many there are. `graph`, `entity_features` and `names` are as in `predict`.
     """
     asked, reading = share_out(options, EvaluateOptions, ReadOptions)
-    fitted, how = as_fitted(model), ReadOptions(**reading)
+    fitted, how = as_fitted(model, graph), ReadOptions(**reading)
     dataset, table = fitted.held_out, None
     if isinstance(data, Dataset):
         data = with_fair_held_out(data)
@@ -170,7 +171,8 @@ def _other_data(
         raise InputError(
             f"The model knows nothing of the triples of {name}, such as {table.names(0)}: each has "
             "names that are new to it. It judges by the graph that it was fit on, so for another "
-            "graph run `reed fit` on that one. If the names should be known, check with "
+            "graph run `reed fit` on that one, or give a query-ramp model that --graph. "
+            "If the names should be known, check with "
             "`reed inspect` how the file is read."
         )
     left_out = np.argwhere((ids < 0) & ~known[:, None])

@@ -21,12 +21,15 @@ from reed_jax.io.entity_tables import read_names
 from reed_jax.io.ownership import PathLike
 from reed_jax.io.triple_table import ROLES, TripleTable, with_extras
 from reed_jax.io.writing import RDF_SUFFIXES, check_fits, check_target, write_table
+from reed_jax.models.model import Model
+from reed_jax.models.paths import carrying_paths
 from reed_jax.options.data import ReadOptions
 from reed_jax.options.keywords import ReadKeywords
 from reed_jax.options.verbs import share_out
 from reed_jax.records import Vocabulary, among
 
 _LEAST_EFFECT = 0.1  # in log odds, for a source to be worth stating
+_MOST_PATHS = 3
 
 
 def check_table_target(
@@ -83,9 +86,7 @@ def _source_words(source: str, names: dict[str, str], cells: dict[str, str]) -> 
         return f"Its ends are of the kinds {kinds}"
     if piece == "both":
         return "The two names were compared for words in common"
-    return {"reed": "ReED's embeddings have a say", "evidence": "The graph's evidence has a say"}[
-        kind
-    ]
+    return {"reed": "ReED's score has a say", "evidence": "The graph's evidence has a say"}[kind]
 
 
 def _causes(
@@ -123,10 +124,22 @@ def _causes_without_judge(
     scores, causes = fitted.model.margins(triples), []
     for score, is_trained in zip(scores, among(triples, fitted.dataset.train.triples), strict=True):
         text = f"ReED's embeddings, which judge alone, score it {score:+.1f}."
-        if is_trained:
+        if fitted.model.config.on_query:
+            text = f"ReED's paths and counts, which judge alone, score it {score:+.1f}."
+        elif is_trained:
             text += " They were trained on this very triple, so that says little."
         causes.append([Reason(score > 0, 1 + abs(score), text)])
     return scores, causes
+
+
+def _add_paths(model: Model, triples: np.ndarray, reasons: list[list[Reason]]) -> None:
+    known = np.flatnonzero((triples >= 0).all(axis=1))
+    for row, paths in zip(known, carrying_paths(model, triples[known]), strict=True):
+        for facts, effect in paths[:_MOST_PATHS]:
+            effect *= model.thresholds.slopes[triples[row, 1]]
+            if abs(effect) >= _LEAST_EFFECT:
+                text = f"A path between its ends moves ReED's score by {effect:+.1f}."
+                reasons[row].append(Reason(effect > 0, 1 + abs(effect), text, facts))
 
 
 def _reasons(
@@ -146,6 +159,8 @@ def _reasons(
         found = Reasoner(graph.whole, shown).reasons(triples[known])
         for row, rules in zip(known, found, strict=True):
             reasons[row] += rules
+    if fitted.model.config.on_query:
+        _add_paths(fitted.model, triples, reasons)
     for score, each in zip(scores, reasons, strict=True):
         each.sort(key=lambda reason: (reason.supports != (score > 0), -reason.strength))
     return scores, reasons
@@ -163,6 +178,7 @@ def explain(
     out: PathLike | None = None,
     *,
     overwrite: bool = False,
+    graph: Any = None,
     entity_features: Any = None,
     names: Any = None,
     **options: Unpack[ReadKeywords],
@@ -176,8 +192,8 @@ def explain(
     arguments are as in `predict`.
     """
     (reading,) = share_out(options, ReadOptions)
-    target = check_table_target(out, overwrite, input_files(triples, entity_features, names))
-    fitted, table = as_fitted(model), read_ignoring_labels(triples, ReadOptions(**reading))
+    target = check_table_target(out, overwrite, input_files(triples, graph, entity_features, names))
+    fitted, table = as_fitted(model, graph), read_ignoring_labels(triples, ReadOptions(**reading))
     if target:
         check_fits(target, len(table), table)
     vocabulary = fitted.dataset.vocabulary

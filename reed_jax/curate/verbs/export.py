@@ -30,7 +30,11 @@ def _relations(model: Model) -> pd.DataFrame:
     names, encoded = model.vocabulary.relations, model.scorer.encoded.relations
     arrays = {} if encoded is None else {"x": encoded}
     for leaf in model.network.architecture.decoder.leaves:
-        if leaf.shape[0] == len(names) and not leaf.name.endswith(".bases"):
+        if (
+            not model.config.on_query
+            and leaf.shape[0] == len(names)
+            and not leaf.name.endswith(".bases")
+        ):
             arrays[leaf.name] = model.weights.params[leaf.name]
     cuts, slopes = model.thresholds
     return _vectors({"relation": names, "threshold": cuts, "slope": slopes}, arrays)

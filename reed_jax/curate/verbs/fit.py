@@ -22,6 +22,7 @@ from reed_jax.data.datasets import load_dataset
 from reed_jax.data.negatives import with_own_negatives
 from reed_jax.data.sources import input_files, read_source, source_name
 from reed_jax.errors import DivergedError, InputError
+from reed_jax.evaluation.validation import validation_metric
 from reed_jax.io.atomic import check_folder
 from reed_jax.io.entity_tables import read_names
 from reed_jax.io.ownership import PathLike
@@ -163,6 +164,7 @@ def fit(
     *,
     overwrite: bool = False,
     shard: bool = False,
+    try_query_ramp: bool = False,
     progress: Progress | None = None,
     entity_features: Any = None,
     names: Any = None,
@@ -176,6 +178,8 @@ def fit(
     `text_model` embeds the entities' ids, or their texts in the table `names`.
     `entity_features` is a table of names and numbers, as in `load_dataset`.
     `shard` spreads the model over this machine's devices.
+    `try_query_ramp` also trains RAMP on the query, with its own defaults, and keeps the model that
+    ranks the validation facts better. Such a run is not resumed if it is interrupted.
     `progress` is told the steps taken and the most there are.
     """
     kinds = (Config, FitJudgeOptions, SplitOptions, ReadOptions)
@@ -192,9 +196,20 @@ def fit(
     dataset = _with_fair_negatives(loaded, source)
     given = _judge_inputs(dataset, FitJudgeOptions(**judging), source, names)
     devices = jax.local_devices() if shard else None
-    if devices and len(devices) > 1:
+    if devices and len(devices) > 1 and chosen.get("encoder") != "query-ramp":
         chosen.setdefault("updates", "all")  # a sharded step updates every row
     config = practical_config(dataset, **chosen)
+    if try_query_ramp and not config.on_query:
+        configs = (config, practical_config(dataset, encoder="query-ramp", seed=config.seed))
+        if folder is not None:
+            found = (_finished(folder, dataset, each, given) for each in configs)
+            if not overwrite and (saved := next(filter(None, found), None)):
+                return saved
+            check_folder(folder, MODEL_FILES, overwrite=overwrite)
+        fitted = _with_judge(_best_ranker(dataset, configs, devices, progress), dataset, given)
+        if folder is not None:
+            save_model(fitted, folder, overwrite=overwrite)
+        return fitted
     if folder is None:
         return _with_judge(
             train(dataset, config, devices=devices, progress=progress), dataset, given
@@ -212,6 +227,19 @@ def fit(
                 dataset, config = begun, older
     run = start_run(dataset, config, devices)
     return _train_in(folder, dataset, given, run, overwrite, progress)
+
+
+def _best_ranker(
+    dataset: Dataset, configs: tuple[Config, Config], devices: Any, progress: Progress | None
+) -> Model:
+    if not dataset.valid.labels.any():
+        raise InputError("--try-query-ramp needs validation facts. Give --valid-share above 0.")
+    models = [train(dataset, config, devices=devices, progress=progress) for config in configs]
+    by_mrr = configs[0].replace(monitor="mrr")
+    data = (dataset.train, dataset.valid, dataset.num_relations)
+    usual, on_query = (validation_metric(model.scorer, by_mrr, *data) for model in models)
+    _LOG.info("The validation MRR is %.3f, and %.3f with RAMP on the query.", usual, on_query)
+    return models[on_query > usual]
 
 
 def _agrees(config: Config, chosen: dict[str, Any]) -> bool:

@@ -134,7 +134,7 @@ def _warn_of_training_facts(fitted: Fitted, ids: np.ndarray) -> None:
     is_swayed = among(ids, fitted.dataset.train.positives)
     if fitted.judge is not None:
         is_swayed &= not len(fitted.judge.trained)
-    if is_swayed.any():
+    if is_swayed.any() and not fitted.model.config.on_query:
         _LOG.warning(
             "The model was trained on %s of these rows as facts, so it leans to calling them true "
             "even if they are wrong. To find wrong facts in a graph, use `reed suspects`.",
@@ -180,6 +180,7 @@ def predict(
     *,
     overwrite: bool = False,
     base: str | None = None,
+    graph: Any = None,
     entity_features: Any = None,
     names: Any = None,
     **options: Unpack[ReadKeywords],
@@ -195,11 +196,12 @@ def predict(
     are written as by `write_table`. `options` are the fields of `ReadOptions`.
 
     `entity_features` and `names` describe new entities, to a model that was fit with features or
-    with a text model.
+    with a text model. `graph` gives RAMP on the query other facts to reason from, whose entities
+    may all be new. If it has splits of its own, those are its training facts.
     """
     (reading,) = share_out(options, ReadOptions)
-    target = _target(out, overwrite, base, triples, entity_features, names)
-    fitted, table = as_fitted(model), read_ignoring_labels(triples, ReadOptions(**reading))
+    target = _target(out, overwrite, base, triples, graph, entity_features, names)
+    fitted, table = as_fitted(model, graph), read_ignoring_labels(triples, ReadOptions(**reading))
     if target:
         check_fits(target, len(table), table)
     rows = rows_of(fitted, table, entity_features, names)
@@ -231,12 +233,17 @@ def _queries(table: TripleTable | None, asked: CompleteOptions) -> list[tuple[An
     return [(None, r, t) if h == GAP else (h, r, None) for h, r, t in rows]
 
 
+def _scores_again(fitted: Fitted) -> bool:
+    """RAMP on the query finds heads from the tail, where `predict` starts from the head."""
+    return fitted.judge is not None or fitted.model.config.on_query
+
+
 def _best(
     fitted: Fitted, queries: np.ndarray, gap: int, asked: CompleteOptions
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each query, the best entities for column `gap` and their scores."""
     model, given = fitted.model, 2 - gap
-    count = asked.top if fitted.judge is None else max(asked.top, _SHORTLIST)
+    count = max(asked.top, _SHORTLIST) if _scores_again(fitted) else asked.top
     hidden = fitted.dataset.full.triples[~fitted.generated & asked.new_only]
     facts = fitted.dataset.full.positives
     reflexive = set(facts[facts[:, 0] == facts[:, 2], 1].tolist())
@@ -245,6 +252,11 @@ def _best(
         taken = hidden[(hidden[:, given] == query[given]) & (hidden[:, 1] == query[1]), gap]
         if query[1] not in reflexive:  # embeddings find every entity close to itself
             taken = np.append(taken, query[given])
+        if model.config.on_query:  # a fact of its graph must be scored without its own edge
+            own = model.facts[
+                (model.facts[:, given] == query[given]) & (model.facts[:, 1] == query[1])
+            ]
+            margins[own[:, gap]] = model.scorer.margins(own)
         order = np.argsort(-margins, kind="stable")
         entities = order[~np.isin(order, taken)][:count]
         yield entities, model.thresholds.apply(margins[entities], query[1])
@@ -255,7 +267,7 @@ def _rejudged(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """`_best`, by the scores that `predict` gives."""
     shortlists = list(_best(fitted, queries, gap, asked))
-    if fitted.judge is None or not shortlists:
+    if not (_scores_again(fitted) and shortlists):
         return shortlists
     lists = [entities for entities, _ in shortlists]
     triples = np.repeat(queries, [len(entities) for entities in lists], axis=0)
@@ -272,6 +284,7 @@ def complete(
     *,
     overwrite: bool = False,
     base: str | None = None,
+    graph: Any = None,
     **options: Unpack[CompleteKeywords],
 ) -> pd.DataFrame:
     """The `top` best completions of each query, with `predict`'s columns after `query` and `rank`.
@@ -279,13 +292,13 @@ def complete(
     Ask with `relation` and either `head` or `tail`, or with `queries`: triples that have "?" at
     one end. `new_only` leaves out the triples whose label is known. An entity completes itself only
     in a relation that has such a fact. A query with an unknown name gets one marked row. Other
-    `options` are the fields of `ReadOptions`.
+    `options` are the fields of `ReadOptions`, and `graph` is as in `predict`.
     """
     chosen, reading = share_out(options, CompleteOptions, ReadOptions)
     asked = CompleteOptions(**chosen)
-    target = _target(out, overwrite, base, queries)
+    target = _target(out, overwrite, base, queries, graph)
     table = None if queries is None else read_ignoring_labels(queries, ReadOptions(**reading))
-    rows, fitted = _queries(table, asked), as_fitted(model)
+    rows, fitted = _queries(table, asked), as_fitted(model, graph)
     if target:
         check_fits(target, len(rows) * min(asked.top, fitted.dataset.num_entities), table)
     frame = _completions(fitted, rows, asked)
