@@ -6,8 +6,6 @@ TD at L = 2, with the layout and products that a sweep would choose there. Nothi
 
 import importlib.util
 import itertools
-import pathlib
-import subprocess
 import sys
 import time
 from typing import Any
@@ -28,7 +26,6 @@ def _parser() -> Parser:
     add("--data", nargs="+", default=["umls"], help="Names or paths. Default: umls.")
     add("--only", nargs="+", metavar="PROGRAM", help="Default: all. `start` is the host's draw.")
     add("--quick", action="store_true", help="Only the programs that CI compiles.")
-    add("--release", metavar="DIR", help="A checkout of release 0.1.0, to compile beside this.")
     return parser
 
 
@@ -49,7 +46,11 @@ def _chips(asked: list[str] | None) -> list[str]:
         return asked or list(CHIPS)
     if asked:
         raise SystemExit("error: --chip v5e needs libtpu, which could not be installed.")
-    print("warning: libtpu is not installed, so NOTHING is compiled for a TPU.", file=sys.stderr)
+    print(
+        "warning: libtpu is not installed, so nothing is compiled for a TPU. The tests still check "
+        "that every program lowers for one.",
+        file=sys.stderr,
+    )
     return ["h100"]
 
 
@@ -67,11 +68,6 @@ def main() -> int:
             raise reed_jax.InputError(f"There is no program {name!r}. {suggestion(name, known)}")
     print("| chip | data | program | kernels | scatters | MB | CPU seconds to compile |")
     print("| --- | --- | --- | ---: | ---: | ---: | ---: |", flush=True)
-    status = 0
-    if args.release:  # first, since only one process at a time may load libtpu
-        script = pathlib.Path(__file__).with_name("release.py")
-        for name, chip in itertools.product(args.data, args.chip):
-            status |= subprocess.call([sys.executable, script, chip, name], cwd=args.release)
     for name, chip in itertools.product(args.data, args.chip):
         data, devices = reed_jax.load_dataset(name), four_devices(chip)
         with mock.patch("reed_jax.backends.supported_products", return_value=(_PRODUCTS[chip],)):
@@ -87,7 +83,7 @@ def main() -> int:
                 if (chip, program) == ("h100", "step") and too_many:
                     limits = f"{_MOST_KERNELS} kernels or {_MOST_SCATTERS} scatters"
                     print(f"warning: The step has more than {limits}.", file=sys.stderr)
-    return status
+    return 0
 
 
 if __name__ == "__main__":
