@@ -55,7 +55,7 @@ nav:
       - The certificates: certificates-proofs.md
   - Running it:
       - Performance: performance.md
-      - GPUs and TPUs: accelerators.md
+      - Installing, Colab, GPUs and TPUs: accelerators.md
       - Saved models: saved-models.md
       - Upgrading: upgrading.md
   - API:

@@ -1,68 +1,103 @@
-"""The notebooks run from top to bottom, at small size."""
+"""The notebooks can be read as they are stored, install from one setting, and run."""
 
 import importlib.metadata
 import importlib.util
 import pathlib
 import re
+import runpy
+import shutil
 import subprocess
-import sys
-import types
 
-import nbclient
 import nbformat
 import pytest
 
-import experiments
-
-FOLDER = pathlib.Path(experiments.__file__).parent / "notebooks"
+ROOT = pathlib.Path(__file__).parents[2]
+FOLDER = ROOT / "experiments" / "notebooks"
+SCRIPT = runpy.run_path(str(ROOT / "scripts" / "notebooks.py"))
 # What each notebook must have shown by its end.
 SHOWN = {
-    "first_model": r"With 95% confidence, the model is wrong on at most [\d,]+ of the 2,612",
-    "sweep": r"(?s)log10_order_term.*<iframe srcdoc=.*umls.*4 finished",
-    "certify_your_graph": r"(?s)With 95% confidence.*False: \d+ of \d{3,}\. Certified: at most \d+",
+    "sweep": r"(?s)unseen.*order term.*image/png.*log10_order_term",
+    "own_model": r"(?s)wrong on at most [\d,]+ of the 2,612.*noisy draws.*true unseen error",
 }
 
 
-def _read(name):
-    return nbformat.read(FOLDER / f"{name}.ipynb", as_version=4)
+def _read(name, folder=FOLDER):
+    return nbformat.read(folder / f"{name}.ipynb", as_version=4)
 
 
 def _code(notebook):
     return [cell for cell in notebook.cells if cell.cell_type == "code"]
 
 
-def test_every_notebook_is_valid_stored_without_outputs_and_installs_alike():
+def _shown(notebook):
+    outputs = [output for cell in _code(notebook) for output in cell.outputs]
+    assert all(output.output_type != "error" for output in outputs)
+    return "\n".join(x.get("text") or f"{[*x.data]} {x.data['text/plain']}" for x in outputs)
+
+
+def test_each_notebook_is_stored_with_the_outputs_of_one_whole_run():
     assert {path.stem for path in FOLDER.glob("*.ipynb")} == set(SHOWN)
-    for notebook in map(_read, SHOWN):
+    for name, expected in SHOWN.items():
+        notebook = _read(name)
         nbformat.validate(notebook)
-        assert not any(cell.outputs or cell.execution_count for cell in _code(notebook))
-        assert _code(notebook)[0].source == _code(_read("sweep"))[0].source
-        assert notebook.metadata["accelerator"] == "TPU"
+        cells, shown = _code(notebook), _shown(notebook)
+        assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+        assert re.search(expected, shown)
+        assert not re.search(r"(?<![\w.])/\w+/", shown), "a path of the machine that ran it"
+        assert len(nbformat.writes(notebook)) < 150_000
+        assert [x.source for x in cells[:2]] == [x.source for x in _code(_read("sweep"))[:2]]
 
 
-@pytest.mark.parametrize(("source", "expected"), [("", "./up.whl"), ("git+URL", "git+URL")])
-@pytest.mark.parametrize(("version", "upgrades_flax"), [("0.7.2", False), ("0.11.1", True)])
-def test_the_install_cell_takes_a_wheel_or_a_url_and_keeps_jax(
-    monkeypatch, source, expected, version, upgrades_flax
-):
-    monkeypatch.setattr(importlib.metadata, "version", lambda _: version)
-    commands, find = [], importlib.util.find_spec
-    colab = types.SimpleNamespace(files=types.SimpleNamespace(upload=lambda: {"up.whl": b""}))
-    monkeypatch.setitem(sys.modules, "google.colab", colab)
+@pytest.fixture
+def install(monkeypatch):
+    """Gives a setting to the install cell, where the project is missing. Returns its commands."""
+    find = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, "find_spec", lambda x: None if x == "reed_jax" else find(x))
-    monkeypatch.setattr(subprocess, "run", lambda command, check: commands.append(command))
-    exec(_code(_read("sweep"))[0].source.replace('SOURCE = ""', f"SOURCE = {source!r}"), {})
-    (command,) = commands
-    assert {"pip", "install", expected, f"jax=={version}"} <= set(command)
-    assert any(part.startswith("flax>=") for part in command) == upgrades_flax
+    monkeypatch.setattr(importlib.metadata, "version", lambda _: "0.7.2")
+
+    def run_cell(setting, status=0):
+        commands = []
+
+        def pip(command, **_):
+            commands.append(command)
+            return subprocess.CompletedProcess(command, status, stderr="No such repository")
+
+        monkeypatch.setattr(subprocess, "run", pip)
+        exec(f"{setting}\n{_code(_read('sweep'))[1].source}", {})
+        return commands
+
+    return run_cell
+
+
+def test_the_install_cell_says_what_is_missing(install):
+    with pytest.raises(SystemExit, match="Set SOURCE"):
+        install("SOURCE = ''")
+    with pytest.raises(SystemExit, match=r"(?s)could not install \./a\.zip.*No such repository"):
+        install("SOURCE = './a.zip'", status=1)
+
+
+def test_a_stamped_notebook_has_a_badge_and_installs_from_there_beside_its_jax(tmp_path, install):
+    folder = shutil.copytree(FOLDER, tmp_path / "notebooks")
+    SCRIPT["main"](["stamp", "https://github.com/old/place"], folder)
+    SCRIPT["main"](["stamp", "https://github.com/lab/reed.jax.git", "--ref", "v1"], folder)
+    for name in SHOWN:
+        notebook = _read(name, folder)
+        (link,) = re.findall(r"badge\.svg\)\]\((.*)\)", notebook.cells[0].source)
+        place = f"lab/reed.jax/blob/v1/experiments/notebooks/{name}.ipynb"
+        assert link == f"https://colab.research.google.com/github/{place}"
+        assert notebook.cells[2:] == _read(name).cells[2:]
+        (command,) = install(notebook.cells[1].source)
+        source = "git+https://github.com/lab/reed.jax@v1"
+        assert {"pip", "install", source, "jax==0.7.2", "jaxlib==0.7.2"} <= set(command)
+    with pytest.raises(SystemExit):
+        SCRIPT["main"](["stamp", "lab/reed"], folder)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SHOWN)
-def test_a_notebook_runs(name, tmp_path, monkeypatch):
-    monkeypatch.setenv("REED_NOTEBOOK_SMALL", "1")
-    notebook = nbclient.execute(_read(name), cwd=tmp_path, timeout=600)
-    outputs = [output for cell in _code(notebook) for output in cell.outputs]
-    texts = [text for x in outputs for text in (x.get("text", ""), *x.get("data", {}).values())]
-    assert re.search(SHOWN[name], "\n".join(map(str, texts)))
-    assert any("Training" in str(text) for text in texts)
+def test_a_notebook_runs(name):
+    notebook = _read(name)
+    for cell in _code(notebook):
+        cell.source = re.sub(r"(?m)^EPOCHS = \d+", "EPOCHS = 2", cell.source)
+    SCRIPT["run"](notebook)
+    assert re.search(SHOWN[name], _shown(notebook))
