@@ -39,7 +39,7 @@ _PRECISIONS, _ACCURACY = "precisions.csv", "accuracy.csv"
 
 def audit_outputs(out: PathLike, format: str) -> list[str]:
     """The files that saving replaces. An earlier accepted set goes, whatever its format."""
-    if (as_path(out) / STATUS).exists():
+    if (as_path(out) / STATUS).exists() or any(as_path(out).glob("round-1.*")):
         raise InputError(f"{out} holds an audit in rounds, which is never replaced. Change --out.")
     formats = ["csv", format]
     with contextlib.suppress(InputError):
