@@ -30,9 +30,9 @@ from reed_jax.options.judge import JudgeOptions
 CASES = {
     "CoDEx-S": [(500, 0.95)],
     "NELL": [(400, 0.95)],
-    "CS-KG": [(500, 0.8), (500, 0.7)],
+    "CS-KG": [(500, 0.7)],
     "WebIsA": [(500, 0.6)],
-    "85% true": [(500, 0.85), (500, 0.9)],
+    "85% true": [(500, 0.85)],
     "99% true": [(500, 0.97), (500, 0.98)],
 }
 _RIVALS_PILOT = 100

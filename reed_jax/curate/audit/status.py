@@ -22,7 +22,7 @@ ASSUMPTION = (
 )
 SCOPE = "The claim covers the set as a whole: not any one triple, nor a part such as one relation."
 _OTHER_PRECISIONS = (0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7)
-_RELATIONS_SHOWN, _EXAMPLES = 40, 3
+_RELATIONS_SHOWN, _EXAMPLES = 20, 3
 _NOTES = {
     "blank": "Rows left blank or unsure: {:,}. The bounds take them at their worst, so labelling "
     "them may certify more.",
