@@ -230,6 +230,7 @@ class Frontiers:
         def number_of(queries: np.ndarray) -> np.ndarray:
             return np.bincount(queries, minlength=len(triples))
 
+        sizes, worse = self.counts.sum(axis=0), 4 * np.minimum(fit[::2], fit[1::2]) - 2
         # They are shifted and scaled so that weights of one size, near 1, suit them all.
         columns = [
             np.ones(len(triples)),
@@ -237,8 +238,10 @@ class Frontiers:
             both(1.0 * (number > 0)) - 1.5,
             (number[::2] > 0) * (number[1::2] > 0) - 0.5,
             both(np.log1p(counts.sum(axis=1))) / 2 - np.log1p(self.degrees.mean()),
+            np.log((sizes[kinds[::2]] + 1) / (sizes.mean() + 1)) / 2,
             2 * both(fit) - 2,
-            4 * np.minimum(fit[::2], fit[1::2]) - 2,
+            worse,
+            worse**2 / 2 - 1,
             2 * both(mean) - 2,
             4 * both(best) - 5,
             np.log1p(number_of(common // self.entities)) / 2,

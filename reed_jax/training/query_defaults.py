@@ -49,7 +49,8 @@ def _schedule(
 def _for_the_bound(options: Mapping[str, Any], num_entities: int, size: int) -> Config:
     """They depend on no label, so that the guarantee holds on the split that they are made for."""
     share = options.get("graph_share", Config.graph_share)
-    steps = 300 if options.get("layers", 3) else 1000
+    steps = 600 if options.get("bound_prior") == "learned" else 300
+    steps = steps if options.get("layers", 3) else 1000
     return Config(
         layers=3,
         dim=4,
