@@ -30,7 +30,7 @@ from reed_jax.pytrees import Params
 
 STATISTICS = 18  # of a pair of relations
 PROFILES = 3  # ways in which an entity's edges under one relation are counted
-# What a classifier knows of a triple beside its paths. `frontier` counts them.
+# What a classifier knows of a triple beside its paths. `neighbourhoods` counts them.
 COUNTS = (
     *("constant", "edges", "has edges", "both have edges", "degrees", "relation's size"),
     *("fit", "worse fit", "its square", "mean likeness", "best likeness"),

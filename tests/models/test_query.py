@@ -211,7 +211,7 @@ def test_a_frontier_that_outgrows_the_pack_is_computed_whole(monkeypatch):
     network, params = built(layers=2)
     expected = np.concatenate([*Scorer(network, params).completions(*OTHERS.T[:2], "tail")])
     monkeypatch.setattr(Frontiers, "room", lambda *_: np.array([4, 8, 8, 16, 16]))
-    monkeypatch.setattr(frontier, "_WORK_AT_ONCE", 1000)
+    monkeypatch.setattr(frontier, "WORK_AT_ONCE", 1000)
     packs = [pack for pack, _ in Frontiers(network).packs(OTHERS, True, OTHERS[:0])]
     assert {len(pack.hops[1].senders) for pack in packs} >= {16, 64}
     actual = np.concatenate([*Scorer(network, params).completions(*OTHERS.T[:2], "tail")])
