@@ -18,6 +18,7 @@ LABELS = {
     "validation_error": "validation error",
     "validation_accuracy": "validation accuracy",
     "unseen_error": "unseen error",
+    "fair_error": "error on new false triples",
     "validation_unseen_bound": "hold-out bound",
     "test_accuracy": "test accuracy",
     **{f"{s}_{k}": f"{s} {name}" for s in ("validation", "test") for k, name in _RANKS.items()},

@@ -62,7 +62,9 @@ def _measured(job: Job, model: "reed_jax.Model") -> Record:
         valid, test = job.dataset.valid.size, job.dataset.test.size
         errors = round(validation["error"] * valid)
         most = max_unseen_errors(errors, valid, test, job.claim_delta)
-        row["validation_unseen_bound"] = (errors + most) / (valid + test)
+        row["validation_unseen_bound"] = max(
+            (errors + most) / (valid + test), row.get("fair_floor", 0)
+        )
     if ranks and job.dataset.test.labels.any():
         row |= {f"test_{k}": v for k, v in reed_jax.rank(model, job.dataset).items()}
     if job.test_on:

@@ -14,6 +14,7 @@ import pytest
 import reed_jax
 from experiments import sweep
 from reed_jax import Config
+from reed_jax.models.query import COUNTS
 
 SIZES = {"sparse": (3000, 600, 30), "dense": (3000, 50, 5)}  # triples, entities and relations
 CHANCE = 0.5 - 0.06  # three standard deviations, for 600 test triples
@@ -88,3 +89,27 @@ def test_ramp_on_the_query(kind, options):
     config = reed_jax.practical_config(data, encoder="query-ramp", layers=0, epochs=4, **options)
     row = reed_jax.measure(reed_jax.train(data, config), draws=2)
     assert min(row["unseen_error"], row.get("measured_unseen_bound", 1)) > CHANCE
+
+
+def test_weights_that_tell_generated_negatives_by_luck_get_no_bound(kind):
+    data = noise(kind)
+    config = reed_jax.practical_config(data, encoder="query-ramp", loss="bound", layers=0)
+    weights = np.zeros((1 + len(COUNTS), 1), np.float32)
+    weights[[1 + COUNTS.index("constant"), 1 + COUNTS.index("has edges")], 0] = [-1, -1]
+    model = reed_jax.as_model(reed_jax.network_for(data, config), {"counts": weights}, data, config)
+    assert kind == "dense" or error(model, data) < 0.4
+    result = reed_jax.measured_bound(model, deviations=0.05, draws=2)
+    assert min(result.bound, *result.weights, *result.noisy, *result.best_draw) > 0.5
+    assert reed_jax.measure(model, draws=0)["fair_error"] > CHANCE
+
+
+def test_a_sweep_certifies_nothing_where_corruptions_come_as_labels(kind, tmp_path):
+    full = noise(kind).full
+    frame = pd.DataFrame(full.triples, columns=["head", "relation", "tail"]).map("n{}".format)
+    frame.assign(label=full.labels).to_csv(tmp_path / "noise.csv", index=False)
+    flags = "--encoder query-ramp --loss bound --layers 0 --epochs 4 --seeds 0 1 --no-report"
+    where = ["--dataset", str(tmp_path / "noise.csv"), "--out", str(tmp_path / "runs")]
+    assert sweep.main([*flags.split(), *where]) == 0
+    runs = pd.read_csv(tmp_path / "runs/results.csv")
+    assert kind == "dense" or runs["unseen_error"].max() < 0.4  # it does learn the trick
+    assert (runs[["measured_unseen_bound", "validation_unseen_bound"]] > 0.5).all(axis=None)

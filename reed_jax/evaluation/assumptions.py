@@ -118,12 +118,12 @@ def count_triples(model: Model, dataset: Dataset, graph_is_fixed: bool = False) 
     sampling, caveats = check_draw(dataset, model.network, model.config)
     uniform = sampling == "recorded"
     caveats = caveats if uniform else (_NOT_UNIFORM, *caveats)
-    if graph_is_fixed:
+    aside = model.config.set_aside(m)
+    has_its_facts = np.array_equal(model.facts, dataset.train.take(slice(aside)).positives)
+    if graph_is_fixed and not (model.config.on_query and has_its_facts):
         if not (uniform and _favours_training(model.facts, dataset)):
             return Counting(everything, 0.0, caveats)
     elif model.network.architecture.query:
-        aside = model.config.set_aside(m)
-        has_its_facts = np.array_equal(model.facts, dataset.train.take(slice(aside)).positives)
         if uniform and aside < m and has_its_facts and _is_built_from_facts(model, dataset):
             return Counting(Sizes(aside, m - aside, everything.unseen), 0.0, caveats)
     elif _is_built_from_facts(model, dataset):

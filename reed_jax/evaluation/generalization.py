@@ -17,7 +17,7 @@ from reed_jax.bounds.tight import tight_bound
 from reed_jax.bounds.transductive import check_delta
 from reed_jax.data.negatives import with_fair_held_out
 from reed_jax.errors import DivergedError, InputError
-from reed_jax.evaluation.measured_bound import measured_bound
+from reed_jax.evaluation.measured_bound import fair_errors, measured_bound
 from reed_jax.models.leaves import Weights
 from reed_jax.models.losses import margin_errors
 from reed_jax.models.model import Model, data_of
@@ -32,12 +32,14 @@ def _rate(errors: np.ndarray) -> float:
 
 def _errors(model: Model, dataset: Dataset) -> dict[str, float]:
     """The paper's losses ignore thresholds. Validation triples that were used are not unseen."""
-    if model.config.on_query and model.config.uses_validation and dataset.split != "given":
-        dataset = with_fair_held_out(dataset)  # its counts could tell the others by luck
     full, m = dataset.full, dataset.train.size
     margins = model.scorer.margins(full.triples)
     wrong = margin_errors(margins, full.labels)
     empirical = _rate(margin_errors(margins[:m], full.labels[:m], model.config.margin))
+    if model.config.on_query and model.config.uses_validation and dataset.split != "given":
+        dataset = with_fair_held_out(dataset)  # its counts could tell the others by luck
+        full = dataset.full
+        margins = np.concatenate([margins[:m], model.scorer.margins(dataset.unseen.triples)])
     decided = margin_errors(model.thresholds.apply(margins, full.triples[:, 1]), full.labels)
     first_test = m + dataset.valid.size
     first_unseen = first_test if model.config.uses_validation else m
@@ -119,6 +121,9 @@ def measure(
     if not all(np.isfinite(x).all() for x in jax.tree.leaves(model.weights)):
         raise DivergedError("Some weights are not finite, so no bound holds. Train again.")
     result = {**_errors(model, dataset), "parameters": model.network.architecture.num_parameters}
+    if model.config.on_query and dataset.unseen.size:
+        fair = fair_errors(model, dataset, dataset.unseen)(model.weights.params)
+        result |= {"fair_error": fair.error, "fair_floor": fair.floor}
     counts_nothing = model.config.on_query and model.config.graph_share == 1
     if draws and not counts_nothing and dataset.train.size and dataset.unseen.size:
         result |= _measured_terms(model, dataset, delta, draws)

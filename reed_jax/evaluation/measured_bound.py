@@ -4,9 +4,9 @@ import dataclasses
 import functools
 import math
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -41,15 +41,20 @@ from reed_jax.models.normalization import initial_weights
 from reed_jax.models.scorer import EDGE_CHUNK, frontier_margins
 from reed_jax.ops.layouts import Queries, lay_out_triples
 from reed_jax.pytrees import Params
-from reed_jax.records import Dataset
+from reed_jax.records import Dataset, Labelled
 
 AFTER_A_LEARNED_PRIOR = ("counts",)  # the leaves that have noise. The others are the prior's.
-_FAIR_FACTS = 2000
+_FAIR_FACTS, _FAIR_DEVIATIONS = 3000, 3
 _OTHER_TRIPLES = "The prior was learned from other triples than those that this split sets aside."
 _OTHER_CENTRE = (
     "The prior's centre is not the one that the library drew, so it may have seen the data. Leave "
     "`centre` out, and start a loop of your own from `initial_weights`."
 )
+
+
+class FairError(NamedTuple):
+    error: float
+    floor: float  # the error, and what chance could hide. No bound is given below it.
 
 
 def _row(name: str, bounds: ErrorBounds) -> str:
@@ -203,19 +208,31 @@ def _problem(model: Model, dataset: Dataset, centre: Arrays, sizes: measured.Siz
     )
 
 
-def _fair_error(models: Sequence[Model], dataset: Dataset, sizes: measured.Sizes) -> float:
-    """The worst error of RAMP on the query, on the counted facts and negatives made from them.
+def fair_errors(model: Model, dataset: Dataset, part: Labelled) -> Callable[[Any], FairError]:
+    """Maps weights of RAMP on the query to their error on `part`, with new false triples.
 
-    Negatives that were generated before the split share ends with the graph's facts, and a lucky
-    draw can tell them by that, even on noise. So no bound is given below this error.
+    A false triple that was made from a fact before the split shares an end with that fact, which
+    may be in the graph. A model can tell it by that, even on noise. The new ones are made from the
+    facts of `part`, and count for as much as its own false triples do.
     """
-    facts = dataset.train.take(slice(sizes.set_aside, None)).positives[:_FAIR_FACTS]
-    if not (models[0].config.on_query and dataset.generated_before_split.any() and len(facts)):
-        return 0.0
+    facts, true_share = part.positives[:_FAIR_FACTS], float(part.labels.mean())
+    if not (model.config.on_query and 0 < true_share < 1):
+        return lambda params: FairError(0.0, 0.0)
     how = (dataset.num_entities, dataset.num_relations, generator(0, "fair negatives"))
     triples = np.concatenate([facts, sample_negatives(facts, *how, known=dataset.full.triples)])
-    labels = np.arange(len(triples)) < len(facts)
-    return max(float(margin_errors(x.scorer.margins(triples), labels).mean()) for x in models)
+    labels, margins = np.arange(len(triples)) < len(facts), frontier_margins(model.network, triples)
+    weights = np.where(labels, true_share / labels.sum(), (1 - true_share) / (~labels).sum())
+
+    def of(params: Any) -> FairError:
+        error = float(weights @ margin_errors(margins(_with_params(model, params).params), labels))
+        deviation = math.sqrt(max(0.0, error * (1 - error)) * (weights @ weights))
+        return FairError(error, min(1.0, error + _FAIR_DEVIATIONS * deviation))
+
+    return of
+
+
+def _raised(bounds: ErrorBounds, floor: float) -> ErrorBounds:
+    return ErrorBounds(max(bounds.overall, floor), max(bounds.unseen, floor))
 
 
 def _check_whole(name: str, value: Any, least: int) -> None:
@@ -263,6 +280,7 @@ def measured_bound(
     sizes, log_graphs, caveats = count_triples(model, dataset, graph_is_fixed)
     given, own = model, _own_posterior(model) if centre is None else None
     is_a_draw = False
+    asked: Any = {"delta": delta, "draws": draws, "graph_is_fixed": graph_is_fixed, "seed": seed}
     if own and deviations is None:
         deviations, is_a_draw = own.deviations, own.draws > 0
         if is_a_draw:
@@ -288,7 +306,11 @@ def measured_bound(
     seeds = stream.integers(2**63, size=draws).tolist()
     seen = measure_noise(problem, clean, gaussians, seeds)
 
-    of_draws = [measured.draw_bounds(seen, index, delta) for index in range(draws)]
+    fair = fair_errors(model, dataset, dataset.train.take(slice(sizes.set_aside, None)))
+    floors = [0.0] * draws
+    if model.config.on_query:
+        floors = [fair(draw_network(gaussians, x)[0]).floor for x in seeds]
+    of_draws = [_raised(measured.draw_bounds(seen, i, delta), floors[i]) for i in range(draws)]
     best = min(range(draws), key=lambda index: of_draws[index][::-1])
     drawn = _with_params(model, draw_network(gaussians, seeds[best])[0])
     taus: Any = {name: leaf.deviation for name, leaf in gaussians.items()}
@@ -296,23 +318,21 @@ def measured_bound(
     drawn = dataclasses.replace(
         drawn, posterior=Posterior(means, taus, learned, learned_from, draws, seed)
     )
-    of_model = measured.weights_bounds(seen, delta)
+    floor = fair(given.weights.params).floor
+    of_model = _raised(measured.weights_bounds(seen, delta), floor)
     if is_a_draw:
         networks = (_with_params(model, draw_network(gaussians, x)[0]).weights for x in seeds)
         found = [i for i, x in enumerate(networks) if _same(x.params, given.weights.params)]
         if not found:  # it was drawn for other data, or has been changed
             plain = dataclasses.replace(given, posterior=None)
-            return measured_bound(plain, dataset, delta=delta, graph_is_fixed=graph_is_fixed)
+            return measured_bound(plain, dataset, **asked)
         of_model = of_draws[found[0]]
-    floor = _fair_error((given, drawn), dataset, sizes)
-    bounds = (of_model, measured.noisy_bounds(seen, delta), of_draws[best])
-    of_model, of_noisy, of_best = (x._replace(unseen=max(x.unseen, floor)) for x in bounds)
     true_share = float(dataset.train.labels.mean())
     return MeasuredBound(
-        bound=of_model.overall if is_a_draw else measured.additive_bound(seen, delta),
+        bound=of_model.overall if is_a_draw else max(measured.additive_bound(seen, delta), floor),
         weights=of_model,
-        noisy=of_noisy,
-        best_draw=of_best,
+        noisy=_raised(measured.noisy_bounds(seen, delta), float(np.mean(floors))),
+        best_draw=of_draws[best],
         memoriser=ErrorBounds(sizes.unseen / sizes.pool, 1.0),
         drawn=dataclasses.replace(drawn, weights=jax.device_put(drawn.weights), dataset=dataset),
         kl=seen.kl,

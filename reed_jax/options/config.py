@@ -198,8 +198,8 @@ class Config(Options):
                 "--loss one-vs-all already sets each fact against every entity. Use "
                 "--negatives 0, or --loss cross-entropy with --rivals 0."
             )
-        if self.bound_prior == "learned" and not self.on_query:
-            raise InputError("--bound-prior learned is for --encoder query-ramp. Use data-free.")
+        if self.bound_prior == "learned" and not (self.on_query and self.loss == "bound"):
+            raise InputError("--bound-prior learned needs --encoder query-ramp and --loss bound.")
         if self.rivals and self.loss != "one-vs-all":
             raise InputError("--rivals is for --loss one-vs-all. Give that too, or use --rivals 0.")
         if self.relation_start != "random" and self.decoder != "distmult":

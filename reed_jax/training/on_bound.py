@@ -165,7 +165,9 @@ def _learned_prior(
             "--split uniform, and a --graph-share between 0 and 1."
         )
     needs_false = is_generated.any() or aside.labels.all()
-    config = untrained.config.replace(loss="cross-entropy", negatives=int(needs_false))
+    config = untrained.config.replace(
+        loss="cross-entropy", negatives=int(needs_false), bound_prior="data-free"
+    )
     examples = untrained._replace(config=config).examples(aside, is_generated, aside.triples)
     batches = min(config.batches, int(examples.labels.sum()))
     epochs = math.ceil(config.epochs * config.batches / batches)

@@ -111,12 +111,13 @@ def suited_to_graph(config: Config, dataset: Dataset, options: Mapping[str, Any]
     layers = max(edges)
     steps = int(np.clip(min(len(facts) / 20, _MOST_WORK / 32 / max(1, edges[layers])), *_STEPS))
     has_many = len(facts) >= _FACTS_FOR_OWN_WEIGHTS * dataset.num_relations
-    has_twins = config.graph_share == 1 and _stores_twins(facts, dataset.valid.positives)
+    reads_validation = config.uses_validation and config.graph_share == 1
+    has_twins = reads_validation and _stores_twins(facts, dataset.valid.positives)
     chosen = {
         "layers": layers,
         "sharing": "none" if has_many else "shared",
         "max_degree": max_degree,
         "hide": "pair" if has_twins else "fact",
-        **_schedule(steps, config.queries or 32, len(dataset.train.positives), options),
+        **_schedule(steps, config.queries or 32, dataset.train.size // 2, options),
     }
     return config.replace(**{name: x for name, x in chosen.items() if name not in options})

@@ -50,7 +50,9 @@ def start_run(
     untrained = Untrained.of(dataset, config, model)
     generated = dataset.generated if untrained.config.on_query else dataset.generated_before_split
     is_generated = generated[: dataset.train.size]
-    examples = untrained.examples(dataset.train, is_generated, dataset.valid.triples)
+    # A hold-out bound needs the validation triples to be treated as the test triples are.
+    known = dataset.valid.triples[: 0 if untrained.config.on_query else None]
+    examples = untrained.examples(dataset.train, is_generated, known)
     data = (untrained, examples, dataset.valid)
     if untrained.network.architecture.query:
         return Run(*data, weights=weights, overrides=overrides, devices=devices)
@@ -93,6 +95,16 @@ def _check_normalizes_once(run: Run) -> None:
         raise InputError(
             "Leave `normalize_weights` out of `optimizer`, and set `normalization` and `norm` in "
             "the config."
+        )
+
+
+def _check_searches_no_line(run: Run) -> None:
+    searches = (optax.ScaleByZoomLinesearchState, optax.ScaleByBacktrackingLinesearchState)
+    parts = jax.tree.leaves(run.state.optimizer, is_leaf=lambda x: isinstance(x, searches))
+    if run.config.on_query and any(isinstance(part, searches) for part in parts):
+        raise InputError(
+            "A step of RAMP on the query knows its loss at one point only. Use an optimizer "
+            "without a line search, such as optax.adam."
         )
 
 
@@ -150,6 +162,7 @@ def train(
     overrides = _afresh(optimizer, loss, penalty)
     run = start_run(dataset, config, devices, weights=weights, overrides=overrides, model=model)
     _check_normalizes_once(run)
+    _check_searches_no_line(run)
     if model is not None:  # refuses a model that cannot be scored now, and not after training
         Scorer(run.untrained.network, run.current_weights())
     while not run.done:

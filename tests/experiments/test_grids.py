@@ -151,7 +151,7 @@ def test_a_split_that_certify_replaces_is_warned_about(graph, planned, capsys, s
 def test_every_option_is_part_of_the_key(graph):
     data = reed_jax.load_dataset(graph)
     needs = {"rivals": {"loss": "one-vs-all"}, "relation_start": {"decoder": "distmult"}}
-    needs["bound_prior"] = {"encoder": "query-ramp"}
+    needs["bound_prior"] = {"encoder": "query-ramp", "loss": "bound"}
     keys = [Job(data, reed_jax.Config(**options)).key for options in needs.values()]
     for kind in (reed_jax.Config, reed_jax.CertifyOptions):
         for field in dataclasses.fields(kind):

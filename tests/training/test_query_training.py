@@ -3,11 +3,13 @@
 import functools
 
 import numpy as np
+import optax
 import pandas as pd
 import pytest
 
 import reed_jax
 from reed_jax import Config, InputError
+from reed_jax.options import CERTIFY_METHODS
 
 SHORT = {"encoder": "query-ramp", "layers": 2, "dim": 8, "epochs": 4, "learning_rate": 0.05}
 
@@ -68,9 +70,19 @@ def test_the_defaults_hide_a_whole_pair_where_only_training_facts_have_twins():
     assert trained().config.hide == "fact"
 
 
-def test_a_config_with_the_papers_other_defaults_trains_and_is_certified():
+def test_a_line_search_is_refused():
+    config = trained().config.replace(schedule="constant")
+    with pytest.raises(InputError, match="line search"):
+        reed_jax.train(families(), config, optimizer=optax.lbfgs())
+
+
+@pytest.mark.parametrize(
+    "method",
+    [pytest.param(x, marks=[pytest.mark.slow] * (x != "holdout")) for x in CERTIFY_METHODS],
+)
+def test_a_config_with_the_papers_other_defaults_trains_and_is_certified(method):
     data = reed_jax.resplit(families(), 1)
     config = Config(encoder="query-ramp", layers=1, dim=4, epochs=3)
-    result = reed_jax.certify_split(data, config)
+    result = reed_jax.certify_split(data, config, reed_jax.CertifyOptions(method=method))
     assert result.certificate.is_guarantee
     assert result.certificate.bound >= np.mean(result.verdicts != data.unseen.labels)
