@@ -39,7 +39,7 @@ class Fitted:
         return Fitted(model, dataset, dataset.generated)
 
     @functools.cached_property
-    def held_out(self) -> Dataset:
+    def fair_dataset(self) -> Dataset:
         """The data for figures: `dataset`, unless its generated negatives would flatter."""
         return with_fair_held_out(self.dataset)
 
@@ -74,7 +74,7 @@ class Fitted:
 
     def _validation(self) -> dict[str, Any]:
         """Accuracy is scored afresh, since a stored check may have seen the triples' own labels."""
-        model, dataset, valid = self.model, self.held_out, self.held_out.valid
+        model, dataset, valid = self.model, self.fair_dataset, self.fair_dataset.valid
         value = dict(model.history.checks).get(model.history.kept_epoch)
         scores = validation_scores(model.scorer, model.config, valid, dataset.num_relations)
         if value is not None and model.config.monitor == "accuracy" and valid.size:

@@ -83,3 +83,15 @@ def test_a_training_fact_is_scored_without_itself(fitted):
         altered = features._replace(numbers=features.numbers.assign(reed_margin=1e6))
         scores = [judge.log_odds(candidates, x) for x in (features, altered)]
         assert (scores[0] != scores[1]).any() == is_swayed
+
+
+@pytest.mark.slow
+def test_labels_overrule_the_graph_on_reverses():
+    """The graph holds each marriage one way only, and the labels say that it goes both ways."""
+    facts = [fact for fact in town_facts() if fact[1] != "spouse" or int(fact[0][1:]) % 2]
+    reverses = [fact[::-1] for fact in facts if fact[1] == "spouse"]
+    rows = [(*fact, True, "train") for fact in facts]
+    for (head, relation, tail), other in zip(reverses[:50], reverses[50:], strict=False):
+        rows += [(head, relation, tail, True, "valid"), (head, relation, other[2], False, "valid")]
+    model = reed_jax.fit([("head", "relation", "tail", "label", "split"), *rows], **QUICK)
+    assert called_true(model, reverses[100:]) > 0.9

@@ -17,6 +17,7 @@ from tests.verbs.test_saving import FORMAT_1
 from tests.verbs.world import triples_of
 
 FORMAT_2 = FORMAT_1.parent.parent / "judging" / "format_2"
+FORMAT_3 = FORMAT_2.parent / "format_3"
 
 
 def test_the_judge_finds_the_rule_that_brief_embeddings_miss(town, town_folder, reed):
@@ -44,6 +45,19 @@ def test_a_model_of_format_2_still_gives_its_scores():
     new = pd.read_csv(FORMAT_2 / "new_entities.csv")
     scores = predict(FORMAT_2 / "model", expected.drop(columns="score"), entity_features=new)
     np.testing.assert_allclose(scores["score"], expected["score"].astype(float), atol=1e-4)
+    why = reed_jax.explain(FORMAT_2 / "model", expected.drop(columns="score"), entity_features=new)
+    assert [x[0]["side"] == "for" for x in why["reasons"]] == why["verdict"].tolist()
+
+
+def test_a_model_of_format_3_still_gives_its_scores():
+    expected = pd.read_csv(FORMAT_3 / "scores.csv")
+    scores = predict(FORMAT_3 / "model", expected.drop(columns="score"))
+    np.testing.assert_allclose(scores["score"], expected["score"], atol=1e-4)
+
+
+def test_another_graph_is_not_judged_by_this_ones_facts():
+    with pytest.raises(InputError, match="for another graph run `reed fit`"):
+        evaluate(FORMAT_3 / "model", [("x", "in", "y")])
 
 
 def test_repeating_the_command_of_a_format_1_model_returns_it(tmp_path):
@@ -64,8 +78,6 @@ def test_new_entities_are_judged_and_marked(town, tmp_path):
     report = evaluate(town, [(*rows[0], True), (*rows[1], False), (*rows[3], True)])
     assert (report["with_new_entity"], report["unknown"]) == (2, 0)
     assert report["per_relation"]["(new relations)"]["triples"] == 1
-    with pytest.raises(InputError, match="for another graph run `reed fit`"):
-        evaluate(town, [(*rows[2], True)])
     with pytest.raises(InputError, match="Every true triple has a new entity"):
         evaluate(town, [(*rows[0], True)], ranking=True)
 

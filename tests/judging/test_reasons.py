@@ -41,7 +41,7 @@ def test_what_decided_the_verdict_comes_first(town):
     for score, reasons in zip(table["score"], table["reasons"], strict=True):
         stated = (re.search(r"(?:score by|starts at) (\S+)\.$", x["text"]) for x in reasons)
         terms = [float(match[1]) for match in stated if match]
-        assert sum(terms) == pytest.approx(score, abs=0.4)
+        assert sum(terms) == pytest.approx(score, abs=0.6)
         assert reasons[0]["text"].endswith(f" {max(terms) if score > 0 else min(terms):+.1f}.")
         assert reasons[0]["side"] == ("for" if score > 0 else "against")
     assert "No labelled triple has the relation likes" in str(table["reasons"].iloc[-1])

@@ -18,6 +18,7 @@ from reed_jax.records import among
 
 FACT, SWAP, SLIP = range(3)
 _MOST_FACTS = 50_000  # that a judge's trees learn from
+_SPARSE = 0.1  # of the ends of the facts
 _MOST_SLIPS = 1500  # in a fold
 _NEW_SHARE = 0.08  # of the facts, whose examples have an end that is made out to be new
 
@@ -65,17 +66,22 @@ def fold_examples(
 ) -> Iterator[Examples]:
     """On about `most` facts, some with an end made out to be new; or on all, as they are."""
     facts, wanted = graph.triples, len(graph.triples) if most is None else most
+    if not len(facts):
+        return
 
     def sources(own: np.ndarray, beside: float) -> np.ndarray:
         return np.where(rng.random((len(own), 1)) < beside, rng.choice(facts, len(own)), own)
 
+    # Where many ends have no other fact, a new end from outside the fold would stand out.
+    is_sparse = np.mean(np.bincount(facts[:, ::2].ravel())[facts[:, ::2]] == 1) > _SPARSE
     for fold in range(FOLDS):
         held = facts[graph.folds == fold]
         true = rng.permutation(held)[:wanted]
         wanted -= len(true)
         if not len(true):
             return
-        swaps = EndSwapper(held, facts).swap(rng, sources(true, recipe.beside), recipe.swap_kinds)
+        swapper = EndSwapper(held if is_sparse else facts, facts)
+        swaps = swapper.swap(rng, sources(true, recipe.beside), recipe.swap_kinds)
         count = min(len(true), _MOST_SLIPS)
         triples = np.concatenate([true, swaps, _slips(rng, sources(true[:count], 0.5), facts)])
         kinds = np.repeat([FACT, SWAP, SLIP], [len(true), len(true), count])

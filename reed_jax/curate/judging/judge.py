@@ -21,8 +21,11 @@ from reed_jax.options.judge import FitJudgeOptions
 from reed_jax.records import Labelled, among
 
 _SLIP_RATE = 0.25  # slips that are expected among the candidates, for each true one
-_PLAIN_ODDS = 2.0  # of being a slip, up to which a triple is given the benefit of the doubt
-_LEAST_TO_OVERRULE = 3  # more true triples than false ones, among those that look like slips
+# The odds of being a slip up to which a triple has the benefit of the doubt. Real labels show what
+# becomes of those whose ends the graph does not join, so only the plainest of them are overruled.
+_PLAIN_ODDS, _PLAIN_ODDS_BESIDE_LABELS = 2.0, 50.0
+# More true triples than false ones among those that look like slips, and their share of the labels.
+_LEAST_TO_OVERRULE, _SHARE_TO_OVERRULE = 3, 0.01
 
 
 class Weigher(NamedTuple):
@@ -31,6 +34,7 @@ class Weigher(NamedTuple):
     encoding: Encoding
     parts: dict[str, Part]  # the best first
     slip_rate: float
+    plain_odds: float  # for a triple whose ends the graph does not join
     # How many labels it learned from, and each part's metrics on them, by cross-validation.
     validation: dict[str, Any]
 
@@ -41,13 +45,16 @@ class Weigher(NamedTuple):
         labels: np.ndarray,
         seed: int,
         *,
-        originals: np.ndarray | None = None,
+        originals: np.ndarray,
+        is_generated: bool,
     ) -> "Weigher":
         """`originals` is as in `combine`."""
         parts, held_out, counted = combine(encoding.sources(features), labels, seed, originals)
         metrics = {name: classification_metrics(x, labels[counted]) for name, x in held_out.items()}
         validation = {"labels": int(counted.sum()), "parts": metrics}
-        return Weigher(encoding, parts, _slip_rate(features, labels), validation)
+        plain_odds = _PLAIN_ODDS if is_generated else _PLAIN_ODDS_BESIDE_LABELS
+        rate = _slip_rate(features, labels, plain_odds)
+        return Weigher(encoding, parts, rate, plain_odds, validation)
 
     def best(self, without: tuple[str, ...] = ()) -> str:
         """The best part that reads none of these sources."""
@@ -57,7 +64,7 @@ class Weigher(NamedTuple):
         """A false triple is of the kinds that the labels show, or a slip. So their odds add up."""
         if not self.slip_rate or "evidence" not in part.reads:
             return np.zeros(len(log_odds))
-        odds = _slip_odds(features, self.slip_rate)
+        odds = self.slip_rate * _slip_odds(features, self.plain_odds)
         return -np.log1p(odds * np.exp(np.minimum(log_odds, 500)))
 
     def log_odds(self, features: Features, name: str) -> np.ndarray:
@@ -73,17 +80,25 @@ class Weigher(NamedTuple):
         return found.assign(slip=self._slip_effect(features, part, found.to_numpy().sum(axis=1)))
 
 
-def _slip_odds(features: Features, rate: float) -> np.ndarray:
-    odds = np.exp(-features.numbers[SLIP_SCORE].to_numpy(float))
-    return rate * np.maximum(odds - _PLAIN_ODDS, 0)
+def _slip_odds(features: Features, plain_odds: float) -> np.ndarray:
+    numbers = features.numbers
+    is_joined = (numbers["edges"] > 0) | (numbers["loop"] >= 0)
+    odds = np.exp(-numbers[SLIP_SCORE].to_numpy(float))
+    # A small graph teaches the trees little, but can show that a relation has no such fact at all.
+    is_unheard_of = (numbers["loop"] == 0) | ((numbers["reverse"] > 0) & (numbers["symmetry"] == 0))
+    odds = np.maximum(odds, (is_unheard_of * numbers["relation_facts"] / 2).to_numpy())
+    return np.maximum(odds - np.where(is_joined, _PLAIN_ODDS, plain_odds), 0)
 
 
-def _slip_rate(features: Features, labels: np.ndarray) -> float:
+def _slip_rate(features: Features, labels: np.ndarray, plain_odds: float) -> float:
     """Zero if the labels overrule the graph, as when it holds a mutual relation one way only."""
     if SLIP_SCORE not in features.numbers:
         return 0.0
-    doubted = labels[_slip_odds(features, _SLIP_RATE) > 1]
-    return 0.0 if doubted.sum() - (~doubted).sum() >= _LEAST_TO_OVERRULE else _SLIP_RATE
+    doubted = labels[_SLIP_RATE * _slip_odds(features, plain_odds) > 1]
+    excess = doubted.sum() - (~doubted).sum()
+    return (
+        0.0 if excess >= max(_LEAST_TO_OVERRULE, _SHARE_TO_OVERRULE * len(labels)) else _SLIP_RATE
+    )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -140,7 +155,7 @@ class Judge:
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """As JSON and arrays. Its trees are LightGBM's text, so nothing is pickled."""
-        encoding, parts, slip_rate, validation = self.weigher
+        encoding, parts, slip_rate, plain_odds, validation = self.weigher
         trees, vectors = self.featurizer.trees, self.featurizer.vectors
         entries = {
             "options": self.options.as_dict(),
@@ -152,6 +167,7 @@ class Judge:
             "graph_trees": trees and trees.swaps.text,
             "slip_trees": trees and trees.slips.text,
             "slip_rate": slip_rate,
+            "plain_odds": plain_odds,
             "order": list(parts),
             "parts": {
                 name: {
@@ -176,7 +192,13 @@ def _from_format_2(entries: Mapping[str, Any], num_relations: int) -> tuple[dict
     parts = {name: part | {"typical": {}} for name, part in entries["parts"].items()}
     rest = sorted(parts, key=lambda name: -len(parts[name]["reads"]))
     order = [entries["chosen"], entries["chosen_without_columns"], *rest]
-    added = {"categories": {}, "slip_trees": "", "slip_rate": 0.0, "order": order, "parts": parts}
+    added: dict[str, Any] = {
+        "categories": {},
+        "slip_trees": "",
+        "slip_rate": 0.0,
+        "plain_odds": 0.0,
+    }
+    added |= {"order": order, "parts": parts}
     none = Labelled.empty()
     arrays = {"trained": none.triples, "offsets": np.zeros(num_relations + 1)}
     return added, arrays | {"held_out/triples": none.triples, "held_out/labels": none.labels}
@@ -205,7 +227,9 @@ def restored_judge(entries: dict[str, Any], arrays: dict[str, np.ndarray], model
     return Judge(
         FitJudgeOptions(**entries["options"]),
         Featurizer(model.vocabulary, graph, model, trees, vectors, held_out),
-        Weigher(encoding, parts, entries["slip_rate"], entries["validation"]),
+        Weigher(
+            encoding, parts, entries["slip_rate"], entries["plain_odds"], entries["validation"]
+        ),
         arrays["trained"],
         arrays["offsets"],
         arrays.get("label_counts"),

@@ -124,7 +124,9 @@ def fit_judge(
         batches.append(_Batch(features, labels[none], none))
     features, learned, originals = _joined(batches)
     encoding = Encoding.of(features, num_relations)
-    weigher = Weigher.fit(encoding, features, learned, seed, originals=originals)
+    weigher = Weigher.fit(
+        encoding, features, learned, seed, originals=originals, is_generated=is_generated
+    )
     if is_generated:
         offsets = _offsets(train.positives, num_relations)
         return Judge(options, featurizer, weigher, train.triples, offsets)

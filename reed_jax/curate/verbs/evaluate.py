@@ -51,7 +51,7 @@ def evaluate(
     """
     asked, reading = share_out(options, EvaluateOptions, ReadOptions)
     fitted, how = as_fitted(model, graph), ReadOptions(**reading)
-    dataset, table = fitted.held_out, None
+    dataset, table = fitted.fair_dataset, None
     if isinstance(data, Dataset):
         data = with_fair_held_out(data)
     if data is not None:
@@ -146,7 +146,7 @@ def _own_test_split(fitted: Fitted) -> dict[str, Any]:
     return {
         "scored": "test split",
         "description": f"the test split of {fitted.dataset.name}, which the model was not fit on",
-        "generated_negatives": _generated_in_test(fitted.held_out),
+        "generated_negatives": _generated_in_test(fitted.fair_dataset),
         "unlabelled": 0,
         "unknown": 0,
         "unknown_names": [],
@@ -164,10 +164,9 @@ def _other_data(
     table, blank = labelled_rows(table, options)
     ids, judged, candidates = rows_of(fitted, table, *about_new)
     known = np.isin(np.arange(len(table)), judged)
-    is_foreign = (
-        (ids[:, ::2] < 0).all() and candidates.columns is None and candidates.vectors is None
-    )
-    if is_foreign or not known.any():
+    has_labels = fitted.judge is not None and fitted.judge.label_counts is not None
+    is_informed = has_labels or candidates.columns is not None or candidates.vectors is not None
+    if not known.any() or not (is_informed or (ids[:, ::2] >= 0).any()):
         raise InputError(
             f"The model knows nothing of the triples of {name}, such as {table.names(0)}: each has "
             "names that are new to it. It judges by the graph that it was fit on, so for another "

@@ -28,7 +28,7 @@ from reed_jax.options.keywords import ReadKeywords
 from reed_jax.options.verbs import share_out
 from reed_jax.records import Vocabulary, among
 
-_LEAST_EFFECT = 0.1  # in log odds, for a source to be worth stating
+_LEAST_EFFECT = 0.2  # in log odds, for a source to be worth stating
 _MOST_PATHS = 3
 
 
@@ -69,24 +69,25 @@ def _slip_words(numbers: dict[str, float]) -> str:
     if numbers["loop"] >= 0:
         return "It joins an entity to itself, unlike the relation's facts"
     if numbers["reverse"]:
-        return "The graph has it the other way round, and the relation goes one way"
+        return "The graph has this one-way relation the other way round"
     if numbers["edges"]:
         return "The graph joins its ends in another way, which seldom goes with this relation"
     return "Its ends look like those of another relation, or of this one read backwards"
 
 
 def _source_words(source: str, names: dict[str, str], cells: dict[str, str]) -> str:
-    kind, _, piece = source.partition("/")
-    if kind == "columns":
-        return f"Its {piece} is {cells[piece] or 'blank'}"
+    piece = source.partition("/")[2]
+    if source.startswith("columns/"):
+        return f"Its {piece} is {cells[piece] or 'blank'}, which moves"
     if piece in ENDS:
-        return f"Labelled triples have a {piece} with a name like {names[piece]}"
-    if piece == "oddness":
-        kinds = " and ".join(kind_of(names[end]) for end in ENDS)
-        return f"Its ends are of the kinds {kinds}"
-    if piece == "both":
-        return "The two names were compared for words in common"
-    return {"reed": "ReED's score has a say", "evidence": "The graph's evidence has a say"}[kind]
+        return f"The name of its {piece}, set beside the labelled ones, moves"
+    head, tail = (kind_of(names[end]) for end in ENDS)
+    return {
+        "reed": "ReED's own margin moves",
+        "evidence": "The graph's evidence moves",
+        "names/both": "What its two names have in common moves",
+        "names/oddness": f"Its ends are of the kinds {head} and {tail}, which moves",
+    }[source]
 
 
 def _causes(
@@ -108,11 +109,11 @@ def _causes(
                 continue
             if source == "relation":
                 name = names["relation"] if relation < 0 else shown.relations[relation]
-                words = f"{_relation_words(judge, relation, name)}, so the score starts at"
+                words = f"{_relation_words(judge, relation, name)}. The score starts at"
             elif source == "slip":
                 words = f"{_slip_words(numbers)}, which moves the score by"
             else:
-                words = f"{_source_words(source, names, own)}, which moves the score by"
+                words = f"{_source_words(source, names, own)} the score by"
             found.append(Reason(effect > 0, 1 + abs(effect), f"{words} {effect:+.1f}."))
         causes.append(found)
     return scores, causes

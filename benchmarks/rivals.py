@@ -36,10 +36,25 @@ def counts_and_trees(data: Dataset, seed: int) -> np.ndarray:
     return trees.fit(valid, data.valid.labels).decision_function(test)
 
 
-def columns_and_regression(labelled: pd.DataFrame, rest: pd.DataFrame) -> np.ndarray:
-    """For CS-KG's rows: a logistic regression on the support, sources, relation and types."""
-    rows = pd.concat([labelled, rest])
-    kinds = pd.get_dummies(rows[["sources", "relation", "subj_type", "obj_type"]])
-    numbers = np.column_stack([np.log(rows["support"].astype(float)), kinds])
-    model = LogisticRegression(max_iter=1000).fit(numbers[: len(labelled)], labelled["label"])
-    return model.decision_function(numbers[len(labelled) :])
+def regression(rows: pd.DataFrame, labelled: np.ndarray) -> np.ndarray:
+    """Every row's log odds, from the relation, the names' prefixes and the columns."""
+    prefixes = [rows[end].str.extract(r"^(\w+):")[0].rename(end) for end in ("head", "tail")]
+    columns = rows.drop(columns=["head", "tail", "label"])
+    numbers = np.log(columns.select_dtypes("number") + 0.01)
+    texts = pd.concat([columns.select_dtypes(exclude="number"), *prefixes], axis=1)
+    matrix = np.column_stack([numbers, pd.get_dummies(texts.loc[:, texts.nunique() < 300])])
+    labels = rows["label"].to_numpy()[labelled]
+    if labels.all():
+        return np.zeros(len(rows))
+    return LogisticRegression(max_iter=1000).fit(matrix[labelled], labels).decision_function(matrix)
+
+
+def first_number_or_common_tail(rows: pd.DataFrame) -> np.ndarray:
+    """Without labels: the first numeric column, or else the tail's share of the relation."""
+    numbers = rows.select_dtypes("number")
+    if not numbers.empty:
+        return numbers.iloc[:, 0].to_numpy()
+    sizes = (
+        rows.groupby(keys)["head"].transform("size") for keys in (["relation", "tail"], "relation")
+    )
+    return np.divide(*sizes).to_numpy()
