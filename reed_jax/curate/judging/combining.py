@@ -17,7 +17,9 @@ from reed_jax.curate.judging.trees import Trees, cross_validate, fit_trees
 from reed_jax.evaluation.minimizing import minimize
 
 _FOLDS = 5
-_LEAST_TO_VALIDATE = 3  # examples of each label
+# Examples of each label that cross-validation needs: to report on the parts, and to weigh them.
+_LEAST_TO_REPORT, _LEAST_TO_CHOOSE = 3, 20
+_UNTESTED_LOOSENESS = 0.5
 _LEAST_FOR_TREES = 40
 _LOOSENESS = (0.3, 1.0, 3.0)  # multiples of the sources' spreads, among which validation chooses
 _TREE_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
@@ -210,9 +212,12 @@ def combine(
     """
     originals = np.arange(len(labels)) if originals is None else originals
     counted, parts = originals == np.arange(len(labels)), _parts(sources, every_part)
-    if _rarer(labels[counted]) < _LEAST_TO_VALIDATE:
+    if _rarer(labels[counted]) < (_LEAST_TO_REPORT if every_part else _LEAST_TO_CHOOSE):
         most_first = reversed(parts.items())
-        fitted = {name: _regression(_read(sources, x), x, labels, 1.0) for name, x in most_first}
+        fitted = {
+            name: _regression(_read(sources, x), x, labels, _UNTESTED_LOOSENESS)
+            for name, x in most_first
+        }
         return Combined(fitted, {}, counted)
     folds = _folds(sources["relation"].numbers[:, 0], labels, counted, seed)[originals]
     fitted, held_out = {}, {}

@@ -40,7 +40,8 @@ _ROUNDS = 60
 _LEAST_LIKENESS = -1.5
 _CROWDS = {"head": [0], "tail": [2], "head_relation": [0, 1], "relation_tail": [1, 2]}
 _CAUTION = 2.0  # the gap in held-out log loss at which one part weighs e times another
-_CACHE_FORMAT = 2
+_UNTESTED_MERIT = 3.0
+_CACHE_FORMAT = 3
 
 
 def likeness_to_facts(
@@ -168,10 +169,10 @@ class PoolJudge:
         labelled, labels = self._features.take(np.asarray(rows, int)), np.asarray(labels, bool)
         sources = self._encoding.sources(labelled)
         parts, held_out, _ = combine(sources, labels, self.seed, every_part=False)
-        # With so few labels, a mean of the parts is steadier than the one that happened to do best.
-        merits = np.array(
-            [("evidence" in x.reads) == self._has_graph for x in parts.values()], float
-        )
+        # A mean of the parts is steadier than the one that happened to do best. Until labels can
+        # tell, the evidence is trusted if it comes from a graph, and not from the pool itself.
+        is_trusted = [("evidence" in part.reads) == self._has_graph for part in parts.values()]
+        merits = np.array(is_trusted) * (1.0 if held_out else _UNTESTED_MERIT)
         if held_out:
             merits -= [log_losses(held_out[name], labels).sum() / _CAUTION for name in parts]
         chunks = map(self._encoding.sources, self._features.chunks())
