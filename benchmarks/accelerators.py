@@ -70,17 +70,23 @@ def main(argv: list[str] | None = None) -> int:
     device = isolated("chip.device_name")
     functions = isolated("chip.functions", options.data[0], options.dim)
     steps = [row for data in options.data for row in _steps(data, options, device)]
+    queries = [
+        {"data": data} | row
+        for data in options.data
+        for row in isolated("chip.query_steps", data, options.seconds)
+    ]
     tables: Tables = {
         "Machine": [{"device": device} | machine()],
         "Functions, against the CPU": functions,
         "Training step, L = 2; the error is that of the first five losses": steps,
+        "Training step of RAMP on the query": queries,
     }
     if options.sweep:
         tables["The default sweep"] = _sweeps(["--dim", str(options.dim)] if options.dim else [])
     text = markdown(tables)
     print(text)
     (options.out / "accelerators.md").write_text(text, "utf-8")
-    return int(not all(row["agrees"] for row in functions + steps))
+    return int(not all(row["agrees"] for row in functions + steps + queries))
 
 
 if __name__ == "__main__":

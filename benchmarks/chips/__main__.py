@@ -15,7 +15,7 @@ from benchmarks.chips.topologies import CHIPS, four_devices, prepare_environment
 from reed_jax.options import Parser, run_command, suggestion
 
 _PRODUCTS = {"h100": "tensorfloat32", "v5e": "bfloat16"}
-_QUICK = {"h100": ("step", "sharded", "layer"), "v5e": ("step",)}
+_QUICK = {"h100": ("step", "sharded", "query", "layer"), "v5e": ("step",)}
 _MOST_KERNELS, _MOST_SCATTERS = 90, 16  # in a full-batch step for the H100
 
 

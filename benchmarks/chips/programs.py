@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import jax
 import numpy as np
@@ -11,6 +12,7 @@ import reed_jax
 from benchmarks.chips.shapes import on_one
 from reed_jax import Config, Dataset
 from reed_jax.models.scorer import encode_for_decoder, margins_of
+from reed_jax.training import queries
 from reed_jax.training.loop import compiled_steps
 from reed_jax.training.run import Run
 from reed_jax.training.sharding import AXIS, ShardedLoss, sharded_steps
@@ -66,6 +68,15 @@ def _sharded_step(data: Dataset, config: Config, devices: list[Any]) -> Any:
     return steps.lower(run.static, loss, *arguments)
 
 
+def _query_gradient(data: Dataset, config: Config, devices: list[Any]) -> Any:
+    """RAMP on the query's work on the first pack of frontiers."""
+    run = start_run(data, reed_jax.practical_config(data, encoder="query-ramp", queries=1))
+    with mock.patch.object(queries, "_add_gradient", wraps=queries._add_gradient) as watched:
+        run.next_work()
+    arguments = watched.call_args.args
+    return queries._add_gradient.lower(*arguments[:3], *on_one(arguments[3:], devices))
+
+
 def _model(data: Dataset, config: Config) -> tuple[reed_jax.Network, Any]:
     network = reed_jax.network_for(data, config)
     return network, jax.eval_shape(reed_jax.init_weights, network, jax.random.key(0))
@@ -116,6 +127,7 @@ PROGRAMS: dict[str, Callable[[Dataset, Config, list[Any]], Any]] = {
     "touched": _step_of_fit,
     "stacked": _stacked_step,
     "sharded": _sharded_step,
+    "query": _query_gradient,
     "encoding": _encoding,
     "scoring": _scoring,
     "bounds": _bounds,

@@ -69,6 +69,21 @@ def steps(
     return rows, task_of(dataset, reference, losses[-1])
 
 
+def query_steps(name: str, seconds: float) -> list[dict[str, Any]]:
+    """A row for each precision of RAMP on the query, with its practical settings."""
+    dataset = reed_jax.load_dataset(name)
+    config = reed_jax.practical_config(dataset, encoder="query-ramp")
+    config = config.replace(epochs=_CHECKED_STEPS, batches=1, thresholds="zero")
+    with jax.default_device(host_device()):
+        losses = reed_jax.train(dataset, config).history.losses
+    rows = []
+    for products in supported_products(current_device()):
+        variant = config.replace(products=products)
+        reed_jax.train(dataset, variant)  # its packs are compiled within the steps
+        rows.append({"products": products} | _timed(dataset, variant, losses, seconds))
+    return rows
+
+
 def functions(name: str, dim: int | None) -> list[dict[str, Any]]:
     """The pure functions on the device, against the same on the CPU."""
     dataset, config = paper_model(name, dim, decoder="sm", layers=1, epochs=0)

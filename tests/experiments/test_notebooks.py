@@ -18,6 +18,7 @@ SCRIPT = runpy.run_path(str(ROOT / "scripts" / "notebooks.py"))
 SHOWN = {
     "sweep": r"(?s)unseen.*order term.*image/png.*log10_order_term",
     "own_model": r"(?s)wrong on at most [\d,]+ of the 2,612.*noisy draws.*true unseen error",
+    "new_graph": r"(?s)the new graph +[01]\.\d+.*With 95% confidence.*The true error is \d",
 }
 
 
@@ -95,9 +96,12 @@ def test_a_stamped_notebook_has_a_badge_and_installs_from_there_beside_its_jax(t
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SHOWN)
-def test_a_notebook_runs(name):
+def test_a_notebook_runs(name, graph):
+    """It trains briefly, and a tiny graph stands in for those that would be downloaded."""
     notebook = _read(name)
     for cell in _code(notebook):
         cell.source = re.sub(r"(?m)^EPOCHS = \d+", "EPOCHS = 2", cell.source)
+        cell.source = re.sub(r'"fb237-v1(-ind)?"', repr(graph.as_posix()), cell.source)
+        cell.source = cell.source.replace('"query-ramp"', '"query-ramp", layers=1, epochs=1')
     SCRIPT["run"](notebook)
     assert re.search(SHOWN[name], _shown(notebook))

@@ -111,6 +111,13 @@ def test_the_public_layers_and_their_gradients_lower(laid_out):
     assert "stablehlo.scatter" in lowered(jax.grad(total), jax.eval_shape(init), graph, layout)
 
 
+def test_ramp_on_the_query_and_its_gradient_lower():
+    graph = reed_jax.query_graph(DATA.train.positives, small.ENTITIES, small.RELATIONS)
+    params = jax.eval_shape(lambda: reed_jax.init_query_ramp(jax.random.key(0), layers=1, dim=4))
+    gradient = jax.grad(lambda params, graph: reed_jax.query_scores(params, graph, 0, 1).sum())
+    assert "stablehlo.scatter" in lowered(gradient, params, graph)
+
+
 class Exporting:
     """Stands in for a jitted function, and exports it for whatever the library calls it with."""
 
@@ -155,6 +162,10 @@ def _train_in_every_way():
         reed_jax.train_on_bound(DATA, CONFIG, model=model)
     practical = reed_jax.practical_config(DATA, dim=4, epochs=1, batches=2, layout="tiles")
     reed_jax.train(DATA, practical.replace(updates="touched"))
+    for options in ({}, {"loss": "cross-entropy"}, {"loss": "bound", "bound_prior": "learned"}):
+        small_run = {"layers": 1, "dim": 4, "epochs": 1, "batches": 2, "products": "bfloat16"}
+        config = reed_jax.practical_config(DATA, encoder="query-ramp", **small_run, **options)
+        reed_jax.measure(reed_jax.train(DATA, config), draws=1)
     reed_jax.train_many(DATA, [CONFIG.replace(seed=seed) for seed in (0, 1)])
     ShardedRun(Untrained.of(DATA, CONFIG), DATA.train, DATA.valid, jax.devices()[:1]).advance()
     reed_jax.certify_split(DATA, CONFIG, reed_jax.CertifyOptions(method="pac-bayes"))
