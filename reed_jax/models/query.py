@@ -169,8 +169,9 @@ def profile_weights(params: Params, statistics: Array, q: Array) -> tuple[Array,
 def phi(rows: Array) -> Array:
     """Brings each long row to a mean square of 1, then applies ReLU. A zero row stays zero."""
     width = rows.shape[1]
-    # A product, since jaxlib 0.10 can crash on a CPU when it fuses this mean.
-    squares = jnp.square(rows) @ jnp.full((width, 1), 1 / width, rows.dtype)
+    # A product, since jaxlib 0.10 can crash on a CPU when it fuses this mean, or rounds it.
+    shares = jnp.full((width, 1), 1 / width, rows.dtype)
+    squares = jnp.matmul(jnp.square(rows), shares, precision="highest")
     return jax.nn.relu(rows * jax.lax.rsqrt(squares + 0.1))
 
 
