@@ -79,8 +79,10 @@ def query_steps(name: str, seconds: float) -> list[dict[str, Any]]:
     rows = []
     for products in supported_products(current_device()):
         variant = config.replace(products=products)
-        reed_jax.train(dataset, variant)  # its packs are compiled within the steps
-        rows.append({"products": products} | _timed(dataset, variant, losses, seconds))
+        cold = reed_jax.train(dataset, variant).history  # its packs are compiled within the steps
+        row = _timed(dataset, variant, losses, seconds)
+        row["compile_seconds"] = max(0, cold.train_seconds - _CHECKED_STEPS * row["ms"] / 1e3)
+        rows.append({"products": products} | row)
     return rows
 
 

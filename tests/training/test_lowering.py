@@ -12,6 +12,9 @@ import pytest
 
 import reed_jax
 from reed_jax import Config, TripleModel
+from reed_jax.backends import PRECISIONS
+from reed_jax.models.paths import carrying_paths
+from reed_jax.models.query import phi
 from reed_jax.training.inputs import StaticOptions, TracedOptions, batch_stream, training_arrays
 from reed_jax.training.loop import init_state, next_batches, run_steps
 from reed_jax.training.objective import batch_loss
@@ -118,6 +121,12 @@ def test_ramp_on_the_query_and_its_gradient_lower():
     assert "stablehlo.scatter" in lowered(gradient, params, graph)
 
 
+def test_a_rows_mean_square_is_never_taken_in_bfloat16():
+    """XLA's CPU backend aborts on the gradient of such a product."""
+    with jax.default_matmul_precision(PRECISIONS["bfloat16"]):
+        assert "bf16" not in lowered(jax.grad(lambda x: phi(x).sum()), np.ones((3, 4), np.float32))
+
+
 class Exporting:
     """Stands in for a jitted function, and exports it for whatever the library calls it with."""
 
@@ -165,7 +174,9 @@ def _train_in_every_way():
     for options in ({}, {"loss": "cross-entropy"}, {"loss": "bound", "bound_prior": "learned"}):
         small_run = {"layers": 1, "dim": 4, "epochs": 1, "batches": 2, "products": "bfloat16"}
         config = reed_jax.practical_config(DATA, encoder="query-ramp", **small_run, **options)
-        reed_jax.measure(reed_jax.train(DATA, config), draws=1)
+        trained = reed_jax.train(DATA, config)
+        reed_jax.measure(trained, draws=1)
+    list(carrying_paths(trained, DATA.test.triples[:1]))
     reed_jax.train_many(DATA, [CONFIG.replace(seed=seed) for seed in (0, 1)])
     ShardedRun(Untrained.of(DATA, CONFIG), DATA.train, DATA.valid, jax.devices()[:1]).advance()
     reed_jax.certify_split(DATA, CONFIG, reed_jax.CertifyOptions(method="pac-bayes"))
