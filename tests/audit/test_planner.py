@@ -6,7 +6,6 @@ from scipy import special
 
 from benchmarks.audit import run_audit, run_rival, synthetic
 from reed_jax.curate.audit.planner import risks_of
-from reed_jax.curate.audit.scoring import steadied
 
 
 def test_risks_follow_the_labels_where_a_judge_is_too_sure():
@@ -16,12 +15,6 @@ def test_risks_follow_the_labels_where_a_judge_is_too_sure():
     depths = (np.arange(4000) + 0.5) / 4000
     risks = risks_of(log_odds, depths, rng.random(4000) < chances)
     np.testing.assert_allclose(risks, 1 - chances, atol=0.04)
-
-
-def test_a_steadied_ranking_moves_from_the_first_to_the_learned_one():
-    learned, first = np.array([5.0, 3, 4]), np.array([-1.0, 0, 1])
-    assert steadied(learned, first, 0) == pytest.approx([3, 4, 5])
-    assert steadied(learned, first, 0.75) == pytest.approx([4.5, 3.25, 4.25])
 
 
 @pytest.mark.parametrize(("share", "precision", "least"), [(0.85, 0.85, 0.85), (0.6, 0.8, 2)])

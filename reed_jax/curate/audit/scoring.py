@@ -1,6 +1,5 @@
 """The scores by which an audit in rounds plans: from ReED's judge, or from the user's function."""
 
-import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,16 +17,6 @@ from reed_jax.training.defaults import practical_config_for
 Scorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
 OwnJudge = Callable[[pd.DataFrame], Any]
 _LARGEST_SCORE = 1e30
-_ENOUGH_LABELS = 300
-
-
-def steadied(learned: np.ndarray, first: np.ndarray, weight: float) -> np.ndarray:
-    """`learned` with that weight, and the ranking from before any label with the rest.
-
-    The first labels can mislead a judge, and a triple that an audit has walked stays walked.
-    """
-    alike = learned.mean() + learned.std() * (first - first.mean()) / (first.std() or 1)
-    return weight * learned + (1 - weight) * alike
 
 
 def reed_scorer(
@@ -59,19 +48,10 @@ def reed_scorer(
         progress=progress,
     )
 
-    @functools.cache
-    def first() -> np.ndarray:
-        if not judge.ranks_without_labels:
-            return np.zeros(len(pool))
-        return judge.log_odds(np.zeros(0, np.int64), np.zeros(0, bool))
-
     def score(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        if not rows.size:
-            return first()
-        learned = judge.log_odds(rows, labels)
-        if len(rows) >= _ENOUGH_LABELS or not judge.ranks_without_labels:
-            return learned
-        return steadied(learned, first(), len(rows) / _ENOUGH_LABELS)
+        if not rows.size and not judge.ranks_without_labels:
+            return np.zeros(len(pool))
+        return judge.log_odds(rows, labels)
 
     return score
 
