@@ -12,6 +12,7 @@ from reed_jax.records import Labelled
 _COMMON, _OWN_SLOPE, _OWN_OFFSET = 0.01, 1.0, 0.25
 _LEAST_SLOPE = 1e-3
 _FOLDS = 4
+_RARE = 8
 
 
 def fit_thresholds(margins: np.ndarray, valid: Labelled, num_relations: int) -> Thresholds:
@@ -52,10 +53,14 @@ def cross_fitted(margins: np.ndarray, valid: Labelled, num_relations: int) -> np
     With few triples for each relation, thresholds learn their labels by heart. Scored on those same
     triples, they would make any model look accurate.
     """
-    folds = np.random.default_rng(0).permutation(valid.size) % _FOLDS
+    relations = valid.triples[:, 1]
+    # Generated negatives pair off with a relation's facts, so the rest of a rare relation points
+    # away from a triple's label. Such a relation stays in one fold, and gets the common cut.
+    rare = np.bincount(relations, minlength=num_relations)[relations] < _RARE
+    folds = np.where(rare, relations, np.random.default_rng(0).permutation(valid.size)) % _FOLDS
     scores = np.empty(valid.size)
     for fold in range(_FOLDS):
         held = folds == fold
         thresholds = fit_thresholds(margins[~held], valid.take(~held), num_relations)
-        scores[held] = thresholds.apply(margins[held], valid.triples[held, 1])
+        scores[held] = thresholds.apply(margins[held], relations[held])
     return scores

@@ -57,6 +57,13 @@ def test_no_label_has_a_part_in_its_own_score():
         assert not changed[row]
 
 
+def test_noise_is_at_chance_when_each_relation_has_one_true_and_one_false_triple():
+    triples = np.repeat(np.arange(400), 6).reshape(800, 3)
+    valid = Labelled(triples, np.arange(800) % 2 == 0)
+    scores = cross_fitted(np.random.default_rng(0).normal(size=800), valid, 400)
+    assert abs(np.mean((scores > 0) == valid.labels) - 0.5) < 0.06
+
+
 def test_random_triples_get_a_validation_accuracy_near_one_half():
     rng = np.random.default_rng(0)
     rows = [(f"e{h}", f"r{r}", f"e{t}") for h, r, t in rng.integers(400, size=(2000, 3))]
