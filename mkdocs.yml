@@ -35,40 +35,31 @@ plugins:
 
 nav:
   - Start: index.md
-  - Terms: terms.md
   - For researchers:
-      - Your own models: own-models.md
-      - RAMP on the query: query-ramp.md
+      - The layer, and your own models: own-models.md
       - Methods: methods.md
+      - RAMP on the query: query-ramp.md
+      - Bounds and certificates: bounds.md
       - Sweeps: sweeps.md
-      - Reading a bound: bounds.md
-      - The measured bound: measured-bound.md
-      - The paper's study: study.md
   - For curators:
-      - Your own graph: your-graph.md
-      - The judge: judge.md
+      - Curating a graph: curating.md
       - Auditing candidates: audit.md
       - Data files: files.md
-      - Accuracy: accuracy.md
-  - Proofs:
-      - The margin bound: margin-bound.md
-      - The certificates: certificates-proofs.md
-  - Running it:
-      - Performance: performance.md
-      - Installing, Colab, GPUs and TPUs: accelerators.md
-      - Saved models: saved-models.md
-      - Upgrading: upgrading.md
+  - To look up:
+      - Results: results.md
+      - Proofs: proofs.md
+      - Reference: reference.md
+      - Changelog: changelog.md
   - API:
-      - By task: api.md
-      - Options: reference/option-tables.md
-      - reed_jax: reference/reed_jax.md
-      - reed_jax.linen: reference/reed_jax.linen.md
-      - reed_jax.nnx: reference/reed_jax.nnx.md
-      - reed_jax.extend: reference/reed_jax.extend.md
-      - reed_jax.bounds: reference/reed_jax.bounds.md
-      - reed_jax.certificates: reference/reed_jax.certificates.md
-      - reed_jax.options: reference/reed_jax.options.md
-      - reed_jax.io: reference/reed_jax.io.md
+      - Options: api/option-tables.md
+      - reed_jax: api/reed_jax.md
+      - reed_jax.linen: api/reed_jax.linen.md
+      - reed_jax.nnx: api/reed_jax.nnx.md
+      - reed_jax.extend: api/reed_jax.extend.md
+      - reed_jax.bounds: api/reed_jax.bounds.md
+      - reed_jax.certificates: api/reed_jax.certificates.md
+      - reed_jax.options: api/reed_jax.options.md
+      - reed_jax.io: api/reed_jax.io.md
   - Development:
       - Contributing: contributing.md
       - Architecture: architecture.md

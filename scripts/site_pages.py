@@ -20,6 +20,7 @@ def _from_the_root(name: str) -> str:
     """A page of the repository's root, with its links as the site needs them."""
     text = (ROOT / name).read_text(encoding="utf-8")
     text = text.replace("](CONTRIBUTING.md", "](contributing.md").replace("](docs/", "](")
+    text = text.replace("](CHANGELOG.md", "](changelog.md")
     return re.sub(r"\[([^]]*)\]\((CITATION\.cff|LICENSE)\)", r"\1 (`\2`)", text)
 
 
@@ -94,13 +95,14 @@ def _option_tables() -> str:
 def main() -> None:
     pages = {
         "index.md": _from_the_root("README.md"),
+        "changelog.md": _from_the_root("CHANGELOG.md"),
         "contributing.md": _from_the_root("CONTRIBUTING.md"),
-        "reference/option-tables.md": _option_tables(),
-        **{f"reference/reed_jax{x}.md": _reference(f"reed_jax{x}") for x in MODULES},
+        "api/option-tables.md": _option_tables(),
+        **{f"api/reed_jax{x}.md": _reference(f"reed_jax{x}") for x in MODULES},
     }
     shutil.rmtree(SOURCE, ignore_errors=True)
     shutil.copytree(ROOT / "docs", SOURCE)
-    (SOURCE / "reference").mkdir()
+    (SOURCE / "api").mkdir()
     for path, content in pages.items():
         (SOURCE / path).write_text(content, encoding="utf-8")
 

@@ -12,7 +12,7 @@ import reed_jax
 from reed_jax import bounds, certificates, options
 
 ROOT = pathlib.Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
 def examples(page):
@@ -32,14 +32,12 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_readme_certifies_a_model(capsys, optimized):
+def test_the_readme_differentiates_a_bound():
     names = run("README.md")
-    assert names["graph"].nodes.shape == (4, 8)
-    result, labels = names["result"], names["data"].unseen.labels
-    assert (result.verdicts != labels).mean() < 0.06
-    assert result.certificate.is_guarantee
-    assert result.certificate.beats_majority
-    assert "With 95% confidence" in capsys.readouterr().out
+    assert names["new_graph"].nodes.shape == (4, 8)
+    assert optax.tree.vdot(names["gradient"], names["layer"]) >= 0
+    assert np.isfinite(jax.jit(names["log_gap"])(names["layer"]))
+    assert np.abs(names["gradient"].W_r).max() + np.abs(names["gradient"].U_r).max() > 0
 
 
 @pytest.mark.slow
@@ -49,28 +47,18 @@ def test_the_guide_to_ramp_on_the_query():
     assert names["margins"].shape == (8, names["data"].num_entities)
 
 
-def test_the_guide_to_own_models(tmp_path):
+def test_the_guide_to_own_models(optimized):
     names = run("docs/own-models.md")
-    assert names["accuracy"] > 0.9
-
-    # With equal queries of zero, attention is the mean.
-    arguments = (names["graph"], names["relations"])
-    flat = {**names["with_query"], "query": np.zeros((4, 8))}
-    attended, _ = jax.jit(names["attention_layer"])(flat, *arguments)
-    np.testing.assert_allclose(attended.nodes, names["new_graph"].nodes, atol=1e-5)
-    assert np.abs(names["gradient"]["query"]).max() > 0
-
-    # The last product is the sharpness times a unit vector only if that is an eigenvector.
-    np.testing.assert_allclose(optax.tree.norm(names["direction"]), abs(names["sharpness"]), 0.01)
-
-    assert names["losses"][-1] < 0.1 <= names["losses"][-2]
-    assert len(names["model"].history.losses) == names["steps"][-1] < 200
-    assert (tmp_path / "bound.png").stat().st_size > 0
-    assert reed_jax.evaluate(tmp_path / "own-model")["accuracy"] > 0.8
+    certified, labels = names["certified"], names["data"].unseen.labels
+    assert certified.certificate.is_guarantee
+    assert (certified.verdicts != labels).mean() <= certified.certificate.bound < 0.2
+    assert optax.tree.vdot(names["gradient"].params, names["weights"].params) > 0
+    assert names["model"].history.losses[-1] < names["model"].history.losses[0] / 2
+    assert len([line for line in examples("docs/own-models.md")[0].splitlines() if line]) < 30
 
 
 def test_a_learner_of_ones_own():
-    names = run("docs/api.md")
+    names = run("docs/reference.md")
     result, labels = names["result"], names["data"].unseen.labels
     assert (result.verdicts != labels).mean() <= result.certificate.bound < 0.6
 
@@ -84,23 +72,28 @@ def test_an_audit_from_python():
     assert status.labels_used == 200
 
 
-def test_the_page_on_bounds():
-    terms = run("docs/bounds.md")["terms"]
-    assert terms["log10_tight_bound"] < terms["log10_margin_bound"]
+@pytest.mark.slow
+def test_the_page_on_bounds(optimized):
+    names = run("docs/bounds.md")
+    certified, result, unseen = names["certified"], names["result"], names["data"].unseen
+    assert certified.certificate.is_guarantee and result.is_guarantee
+    assert (certified.verdicts != unseen.labels).mean() <= certified.certificate.bound < 0.08
+    error = np.mean((result.drawn.margins(unseen.triples) > 0) != unseen.labels)
+    assert error < result.best_draw.unseen < 0.49
+    assert 0 < np.abs(names["gradient"].params["layer0/W_r"]).max() < np.inf
 
 
 def test_the_first_example_on_your_graph(optimized):
-    assert reed_jax.evaluate(run("docs/your-graph.md", 1)["model"])["accuracy"] > 0.6
+    assert reed_jax.evaluate(run("docs/curating.md", 1)["model"])["accuracy"] > 0.6
 
 
-def test_the_examples_on_files_and_saved_models(tmp_path):
+def test_the_example_on_files(tmp_path):
     assert run("docs/files.md")["dataset"].num_entities == 135
-    assert run("docs/saved-models.md")["fitted"].dataset.name == "umls"
-    assert {"rows.xlsx", "umls-model"} <= {path.name for path in tmp_path.iterdir()}
+    assert (tmp_path / "rows.xlsx").is_file()
 
 
 def test_the_api_page_lists_every_public_name():
-    text = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    text = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
     public = [*reed_jax.__all__, *bounds.__all__, *certificates.__all__, *options.__all__]
     assert [name for name in public if f"`{name}`" not in text] == []
     stub = {}

@@ -1,4 +1,4 @@
-"""The margin bound with explicit constants. docs/margin-bound.md has the proof.
+"""The margin bound with explicit constants. docs/proofs.md has the proof.
 
 With probability 1 - delta over a uniform draw of the m training triples, for a message graph and a
 margin that were fixed before the draw, every choice of weights has

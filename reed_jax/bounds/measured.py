@@ -1,6 +1,6 @@
 """The measured bound's inequalities: from what some noisy networks did, to bounds on errors.
 
-Nothing here knows a model. The proofs are in docs/measured-bound.md, under the same numbers.
+Nothing here knows a model. The proofs are in docs/proofs.md, under the same numbers.
 """
 
 import math

@@ -3,7 +3,7 @@
 For each leaf, the posterior is Q = N(w, tau^2), with one tau or one for each weight, and the prior
 is P = N(alpha c, sigma^2) around a centre c that saw no data. alpha and sigma come from a grid that
 depends only on the leaf's size, and the choice is paid for. All of it is in float64 on the host.
-See docs/measured-bound.md.
+See docs/proofs.md.
 """
 
 import dataclasses

@@ -1,4 +1,4 @@
-"""Runs the network on bounds in place of vectors. See docs/margin-bound.md for the proof."""
+"""Runs the network on bounds in place of vectors. See docs/proofs.md for the proof."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""The margin bound, tightened with the trained model's own norms. See docs/margin-bound.md."""
+"""The margin bound, tightened with the trained model's own norms. See docs/proofs.md."""
 
 import functools
 import math

@@ -8,7 +8,7 @@ p = (m q + u r) / N on all, with probability at least 1 - delta:
     p <= q + sqrt((1 - m/N) / (2m) * budget)                 (b)
     budget = KL(Q||P) + ln(theta / delta)
 
-Every result is rounded up. The proofs are in docs/certificates-proofs.md.
+Every result is rounded up. The proofs are in docs/proofs.md.
 """
 
 import functools

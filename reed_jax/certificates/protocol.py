@@ -1,7 +1,7 @@
 """One call from a partly labelled pool to a model with a certificate.
 
 The order of the steps is the proof's: whatever must not depend on the certifying labels is
-computed, and copied, before the learner sees one. See docs/certificates-proofs.md.
+computed, and copied, before the learner sees one. See docs/proofs.md.
 """
 
 import dataclasses

@@ -1,4 +1,4 @@
-"""The measured bound of a trained model. See docs/measured-bound.md."""
+"""The measured bound of a trained model. See docs/proofs.md."""
 
 import dataclasses
 import functools

@@ -16,7 +16,6 @@ from reed_jax.bounds.noise import fit_gaussians, in_float64_arrays
 from reed_jax.evaluation.assumptions import count_triples
 from reed_jax.options.config import DECODER_NAMES, ENCODER_NAMES
 from tests import small
-from tests.test_docs import run
 
 DATA = reed_jax.resplit(small.dataset(), 3)
 CONFIG = Config(decoder="sm", layers=1, dim=4, norm=2.0, epochs=30, learning_rate=0.03)
@@ -209,15 +208,6 @@ def test_the_pools_graph_is_the_same_for_every_split():
     assert count_triples(first, DATA) == ((0, 80, 40), math.log(3), ())
     with pytest.raises(InputError, match="'training' or 'pool'"):
         reed_jax.train_on_bound(DATA, config, graph="all")
-
-
-@pytest.mark.slow
-def test_the_manuals_examples_run_and_beat_the_commoner_label(capsys):
-    names = run("docs/measured-bound.md")
-    assert "With 95% confidence" in capsys.readouterr().out
-    result = names["result"]
-    assert errors(result.drawn, names["data"].unseen) < result.best_draw.unseen < 0.47
-    assert 0 < np.abs(names["gradient"].params["layer0/W_r"]).max() < np.inf
 
 
 @pytest.mark.slow

@@ -56,7 +56,8 @@ def test_a_damaged_pack_is_refused_and_kept(tmp_path, capsys, content):
 
 
 def test_the_studys_runs_give_the_figures_in_the_manual():
-    runs = as_table(Store(RESULTS / "sharing").records())
-    shared = runs.query("sharing == 'shared' and decoder == 'sm'")["generalization_error"] * 1000
-    text = f"{shared.mean():.1f} ± {shared.std():.1f}".replace("-", "\N{MINUS SIGN}")
-    assert text in (RESULTS.parent / "docs" / "study.md").read_text(encoding="utf-8")
+    runs = as_table(Store(RESULTS / "paper").records())
+    summed = runs.query("dataset == 'umls-43' and aggregator == 'sum' and decoder == 'sm'")
+    errors = summed["generalization_error"] * 1000
+    manual = (RESULTS.parent / "docs" / "results.md").read_text(encoding="utf-8")
+    assert f"{errors.mean():.1f}±{errors.std():.1f}" in manual

@@ -57,7 +57,7 @@ def test_a_bound_is_the_empirical_loss_plus_the_product_of_its_factors(certified
 
 
 def test_the_manual_names_every_column_and_every_flag_of_the_sweep(certified, capsys):
-    pages = [DOCS / "sweeps.md", DOCS / "measured-bound.md"]
+    pages = [DOCS / "sweeps.md", DOCS / "reference.md"]
     manual = "".join(page.read_text(encoding="utf-8") for page in pages)
     named = set(re.findall(r"`(?:--)?([\w-]+)", manual))
     named = {name.replace("-", "_") for name in named}

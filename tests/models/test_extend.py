@@ -15,6 +15,7 @@ from tests.models.generic import check_decoder, check_encoder, diffusion
 from tests.models.problems import TRIPLES, close, network_of, outputs, weights_of
 
 PAGE = Path(__file__).parents[2] / "docs" / "methods.md"
+BLOCKS = re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL)
 
 
 @pytest.fixture(scope="module")
@@ -25,8 +26,9 @@ def example():
     lists = (config.ENCODER_NAMES, config.DECODER_NAMES, config.AGGREGATORS)
     before, names = {kind: set(table) for kind, table in tables.items()}, {}
     try:
-        for block in re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL):
-            exec(block, names)
+        for block in BLOCKS:
+            if "check_method" not in block:
+                exec(block, names)
         yield names
     finally:
         for kind, known in zip(tables, lists, strict=True):
@@ -43,13 +45,11 @@ def test_it_trains_with_normalized_weights(example):
         close(lengths, np.full_like(lengths, model.config.norm), 1e-5)
 
 
-def test_it_gets_a_bound(example):
-    assert np.isfinite(example["bound"].log_gap)
-
-
-def test_the_free_form_decoder_gets_a_useful_certificate(example):
-    certificate = example["certified"].certificate
-    assert certificate.is_guarantee and certificate.bound < 0.3
+@pytest.mark.slow
+def test_its_bounds_pass_the_checks(example, capsys):
+    (block,) = [block for block in BLOCKS if "check_method" in block]
+    exec(block, example)
+    assert "Noise moves a score at most" in capsys.readouterr().out
 
 
 def test_it_equals_the_generic_equations(example):

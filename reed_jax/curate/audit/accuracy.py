@@ -93,7 +93,7 @@ def most_in_strata(found: np.ndarray, drawn: np.ndarray, sizes: np.ndarray, delt
     """`_most` for a uniform sample from each of several strata: a Chernoff bound on their sum.
 
     Every pair of a tilt and a price gives a bound, and they all hold together. See
-    docs/certificates-proofs.md, "The share that is true".
+    docs/proofs.md, "The share that is true".
     """
     is_partial = (drawn > 0) & (drawn < sizes)
     settled = int(np.sum((found + sizes - drawn)[~is_partial]))

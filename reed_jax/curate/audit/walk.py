@@ -2,7 +2,7 @@
 
 A round walks down a block of undrawn triples, and draws each for labelling at its own rate. A
 triple that is passed over rises to the block's *level*. If many false triples had reached a high
-level, some would have been drawn on the way. docs/certificates-proofs.md makes that exact.
+level, some would have been drawn on the way. docs/proofs.md makes that exact.
 """
 
 import math
