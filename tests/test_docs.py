@@ -35,9 +35,10 @@ def elsewhere(tmp_path, monkeypatch):
 def test_the_readme_differentiates_a_bound():
     names = run("README.md")
     assert names["new_graph"].nodes.shape == (4, 8)
-    assert optax.tree.vdot(names["gradient"], names["layer"]) >= 0
-    assert np.isfinite(jax.jit(names["log_gap"])(names["layer"]))
-    assert np.abs(names["gradient"].W_r).max() + np.abs(names["gradient"].U_r).max() > 0
+    layer, log_gap = names["layer"], jax.jit(names["log_gap"])
+    low, high = (log_gap(optax.tree.scale(factor, layer)) for factor in (0.99, 1.01))
+    slope = float(optax.tree.vdot(names["gradient"], layer))
+    assert slope > 0.1 and slope == pytest.approx(float(high - low) / 0.02, rel=0.02)
 
 
 @pytest.mark.slow

@@ -28,7 +28,9 @@ from reed_jax.pytrees import Params
 
 _TERMS = ("order term", "simplified term", "explicit bound", "tightened bound")
 _WITH_THE_SAMPLE = ("order term", "explicit bound", "tightened bound")
-_WITH_THE_WIDTH = _WITH_THE_SAMPLE  # the simplified term leaves d out as well
+# The simplified term leaves d out. The tightened bound reads the rows' own norms, which may fall
+# when matrices of one norm get wider or tables longer.
+_WITH_THE_WIDTH = ("order term", "explicit bound")
 _ENTITIES, _RELATIONS, _WIDTH = 6, 3, 8
 _POOL, _FACTS, _TRAINING = 60, 20, 30
 _SIGMAS = (1e-5, 0.01, 0.3)
@@ -46,7 +48,7 @@ def _terms(
     return jnp.stack(terms)
 
 
-_compiled_terms = _quickly(_terms, static_argnums=(4, 5))
+_compiled_terms = _quickly(_terms, static_argnums=4)
 
 
 @_quickly
@@ -65,6 +67,10 @@ def _positive_weights(network: Network, norm: float, rng: np.random.Generator) -
     params: Any = {leaf.name: rng.uniform(0.8, 1, leaf.shape) for leaf in leaves}
     rest: Any = {leaf.name: np.zeros(leaf.num_matrices) for leaf in leaves if leaf.compact}
     return _quickly(normalized, static_argnums=2)(network, Weights(params, rest), "rescale", norm)
+
+
+def _num_matrices(network: Network) -> int:
+    return sum(leaf.num_matrices for leaf in network.architecture.leaves)
 
 
 def _rises(config: Config, pool: np.ndarray, seed: int) -> Iterator[tuple[str, Any, tuple]]:
@@ -89,7 +95,9 @@ def _rises(config: Config, pool: np.ndarray, seed: int) -> Iterator[tuple[str, A
     yield "heavier edges, as a sum has", terms((heavier, weights, pool)) - base, _TERMS
     yield "another layer", terms(model(layers=2)) - base, _TERMS
     yield "a larger width", terms(model(dim=2 * _WIDTH)) - base, _WITH_THE_WIDTH
-    yield "more relations", base - terms(model(relations=1)), _TERMS
+    fewer = model(relations=1)
+    if _num_matrices(fewer[0]) < _num_matrices(network):
+        yield "more matrices", base - terms(fewer), _TERMS[:-1]
     yield "a smaller margin", terms(usual, margin=0.25) - base, _WITH_THE_SAMPLE
     yield "fewer training triples", terms(usual, m=_TRAINING - 5) - base, _WITH_THE_SAMPLE
     small = model(norm=0.1)  # beside large weights, delta's part is lost in rounding
@@ -158,10 +166,11 @@ def check_method(config: Config, *, seed: int = 0) -> tuple[str, ...]:
     """Checks the bounds of the encoder, decoder and aggregator that `config` names.
 
     On a small random graph, each order term and margin bound must rise strictly with the weights'
-    norm, the edge weights, the depth, the width and the number of relations, and fall with the
-    margin, the training size, delta and clipping. No noise within the claimed radii may move a
-    score further than claimed, which catches a family's `norm` that is too small. The config's
-    sizes are replaced by small ones. Passing proves nothing; it takes about half a minute.
+    norm, the edge weights and the depth, and fall with clipping. Those that depend on them must
+    also rise with the width and the number of matrices, and fall with the margin, the training size
+    and delta. No noise within the claimed radii may move a score further than claimed, which
+    catches a family's `norm` that is too small. The config's sizes are replaced by small ones.
+    Passing proves nothing; it takes about half a minute.
 
     Returns a line for each check. Raises `AssertionError` with all that fail, or `InputError` for
     a method that has no margin bound.

@@ -161,10 +161,11 @@ def measure_factors(
     return factors.replace(log_structure=actual - factors.log_sensitivity)
 
 
-def log_confidence(m: int, N: int, delta: float) -> float:
-    """ln(theta / delta)."""
-    check_delta(delta)
-    return log_theta(m, N) - math.log(delta)
+def log_confidence(m: int, N: int, delta: Array | float) -> Array:
+    """ln(theta / delta). A traced delta cannot be checked, and gives NaN if it is out of range."""
+    if not isinstance(delta, jax.core.Tracer):
+        check_delta(float(delta))
+    return log_theta(m, N) - jnp.where((delta > 0) & (delta < 1), jnp.log(delta), jnp.nan)
 
 
 def log_order_term(factors: Factors, margin: Array | float, delta: float = 0.05) -> Array:
@@ -173,7 +174,7 @@ def log_order_term(factors: Factors, margin: Array | float, delta: float = 0.05)
     G is zeta_L s^L for TD and eta_L^2 s^(2L) for SM. At L = 0 only the second summand is left.
     """
     f = factors
-    confidence = math.log(log_confidence(f.m, f.N, delta))
+    confidence = jnp.log(log_confidence(f.m, f.N, delta))
     log_size = jnp.log(f.N_w * f.L**2 * f.d * math.log(f.N_w * f.d))
     log_model = log_size + 2 * (f.log_sensitivity - jnp.log(margin))
     return (math.log(1 / f.m - 1 / f.N) + jnp.logaddexp(log_model, confidence)) / 2

@@ -55,7 +55,7 @@ def _errors(model: Model, dataset: Dataset) -> dict[str, float]:
     }
 
 
-@functools.partial(jax.jit, static_argnames=("m", "delta"))
+@functools.partial(jax.jit, static_argnames="m")
 def _terms(
     network: Network,
     weights: Weights,

@@ -1,1 +1,1 @@
-"""Saved models and checkpoints. docs/saved-models.md describes the formats."""
+"""Saved models and checkpoints. docs/reference.md describes the formats."""

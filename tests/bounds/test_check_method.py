@@ -42,13 +42,19 @@ def test_an_aggregator_of_ones_own_passes():
 
 
 @pytest.mark.slow
+def test_a_method_without_a_matrix_for_each_relation_passes():
+    passed = reed_jax.check_method(Config(encoder="compgcn-mult", decoder="distmult"))
+    assert not any("more matrices" in line for line in passed)
+
+
+@pytest.mark.slow
 def test_a_norm_that_is_too_small_and_a_constant_term_are_named(monkeypatch):
     extend.register_decoder("mine", lambda space: Understated(space.vectors("r", 1.0)))
     monkeypatch.setattr(checking, "log_simplified_term", lambda factors: 0 * factors.s + 3)
     with pytest.raises(AssertionError) as failure:
         reed_jax.check_method(Config(decoder="mine"))
     *others, last = str(failure.value).splitlines()
-    assert len(others) == 7 and all("The simplified term does not rise" in x for x in others)
+    assert len(others) == 6 and all("The simplified term does not rise" in x for x in others)
     assert "times as far as claimed" in last
 
 

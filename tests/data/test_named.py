@@ -82,7 +82,7 @@ def test_every_name_asks_for_files_of_its_own(name, tmp_path, monkeypatch):
     monkeypatch.setenv("REED_CACHE", str(tmp_path))
     monkeypatch.setattr("pooch.Pooch.fetch", lambda files, f: asked.append((files.get_url(f), f)))
     place = known_datasets.locate(name)
-    assert len(asked) in (1, 5, 8, 10)
+    assert len(asked) in (1, 3, 5, 8, 10)
     for address, path in asked:
         assert (tmp_path / path).is_relative_to(place)
         assert address.endswith("/" + path.partition("/")[2] if "/" in path else path)

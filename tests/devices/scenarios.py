@@ -13,6 +13,7 @@ import numpy as np
 import reed_jax
 from experiments.hosts import join_hosts
 from reed_jax import Config
+from reed_jax.backends import _enable_x64
 from reed_jax.curate import cli
 from reed_jax.training.train import start_run
 from tests import small
@@ -86,6 +87,7 @@ def sharded_neighbourhoods():
     assert losses[-1] < 0.7 * losses[0]
 
 
+@_enable_x64(False)
 def lowers():
     from reed_jax.training.loop import run_steps
     from reed_jax.training.side_by_side import stacked_steps
