@@ -114,7 +114,8 @@ def slips(source: str, seed: int) -> dict[str, Any]:
     data, rng = _load(source), np.random.default_rng(seed)
     fitted, every = reed_jax.fit(data, seed=seed), data.full.positives
     mutual = pd.Series(among(every[:, ::-1], every)).groupby(every[:, 1]).mean()
-    reflexive, found = every[every[:, 0] == every[:, 2], 1], {}
+    reflexive = every[every[:, 0] == every[:, 2], 1]
+    found: dict[str, Any] = {}
     for name, true in (("all", rng.permutation(every)[:3000]), ("test", data.test.positives)):
         shares, other = mutual[true[:, 1]].to_numpy(), true.copy()
         other[:, 1] = rng.permutation(true[:, 1])
@@ -128,7 +129,7 @@ def slips(source: str, seed: int) -> dict[str, Any]:
 
 def fit(pool: Pool, seed: int) -> dict[str, Any]:
     labelled, rest = np.split(np.random.default_rng(seed).permutation(len(pool.rows)), [400])
-    fitted = reed_jax.fit(pool.rows.iloc[labelled], use=pool.use, seed=seed)
+    fitted = reed_jax.fit(pool.rows.iloc[labelled], use=",".join(pool.use) or None, seed=seed)
     scores = reed_jax.predict(fitted, pool.rows)["score"]
     return {
         "judge": _auc(scores, pool, rest),
@@ -163,7 +164,8 @@ def ranking(pool: Pool, judge: PoolJudge, seed: int) -> dict[str, Any]:
 
 def suspects(pool: Pool, seed: int) -> dict[str, Any]:
     rows = pool.rows.sample(frac=1, random_state=seed)  # so that ties fall at random
-    found = reed_jax.suspects(rows.drop(columns="label"), use=pool.use, seed=seed)
+    use = ",".join(pool.use) or None
+    found = reed_jax.suspects(rows.drop(columns="label"), use=use, seed=seed)
     false = ~found[_ROLES].merge(rows, on=_ROLES)["label"]
     simple = rows["label"].iloc[np.argsort(first_number_or_common_tail(rows), kind="stable")]
     return {
