@@ -111,7 +111,7 @@ def test_the_confidence_is_what_remains_after_runs_that_each_took_all_of_delta()
 
 def test_ranks_are_the_columns_where_they_were_asked_for():
     ranks = dict.fromkeys(["validation_mrr", "test_mrr", "test_hits_at_1", "test_hits_at_10"], 0.4)
-    assert "runs validation MRR test MRR Hits@1 Hits@10 unseen error 1 " in _words(
+    assert "runs validation MRR test MRR test Hits@1 test Hits@10 unseen error 1 " in _words(
         [record(**_NEW, **ranks)]
     )
 
