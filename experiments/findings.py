@@ -68,11 +68,12 @@ def _guarantees(study: Study, lines: pd.DataFrame, folder: pd.DataFrame) -> str:
     runs = study.finished
     older = runs.reindex(columns=["run_delta"])["run_delta"].isna()
     words = []
-    if {"guarantee", "certificate"} & set(lines):
-        words.append(
-            f"With {_confidence(folder)} confidence, no run's unseen error is above its guarantee, "
-            "so you may pick any."
-        )
+    claims = {
+        "guarantee": "no run's unseen error is above its guarantee",
+        "certificate": "no certified model's true error is above its certificate",
+    }
+    if made := " and ".join(claim for column, claim in claims.items() if column in lines):
+        words.append(f"With {_confidence(folder)} confidence, {made}, so you may pick any.")
         if folder.reindex(columns=["run_delta"])["run_delta"].nunique() > 1:
             words.append("Confirm settings that earlier results led you to on a new --split-seed.")
     if older.any():
@@ -81,6 +82,10 @@ def _guarantees(study: Study, lines: pd.DataFrame, folder: pd.DataFrame) -> str:
             "guarantee. Another --out trains them again."
         )
     missing = runs[~older.to_numpy() & study.values("guarantee").isna().to_numpy()]
+    reads_data = missing.reindex(columns=["reads_outside_data"])["reads_outside_data"].eq(True)
+    if reads_data.any():
+        words.append("A method that reads its own arrays has no guarantee. Make them features.")
+    missing = missing[~reads_data]
     if len(missing):
         stops = (missing["patience"] > 0) | (missing["thresholds"] == "fitted")
         words.append(

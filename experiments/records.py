@@ -58,7 +58,7 @@ def _measured(job: Job, model: "reed_jax.Model") -> Record:
     row["training_error"] = _error(model.margins(train.triples), train.labels)
     validation = reed_jax.measure_validation(model, job.dataset, ranking=ranks)
     row |= {f"validation_{k}": v for k, v in validation.items()}
-    if _holds_out_validation(job):
+    if _holds_out_validation(job) and not row.get("reads_outside_data"):
         valid, test = job.dataset.valid.size, job.dataset.test.size
         errors = round(validation["error"] * valid)
         most = max_unseen_errors(errors, valid, test, job.claim_delta)

@@ -48,7 +48,7 @@ class Counting(NamedTuple):
     caveats: tuple[str, ...]  # the assumptions that are not known to hold
 
 
-def _hidden_data(network: Network, config: Config) -> str | None:
+def outside_data(network: Network, config: Config) -> str | None:
     """What a `TripleModel` or a registered method reads that the library did not hand it."""
     if own := network.architecture.own:
         return own.hidden_data
@@ -68,7 +68,7 @@ def _hidden_data(network: Network, config: Config) -> str | None:
 
 def check_draw(dataset: Dataset, network: Network, config: Config) -> tuple[str, tuple[str, ...]]:
     """How the training triples were chosen, as in `certify_pool`, and any other caveats."""
-    hidden = _hidden_data(network, config)
+    hidden = outside_data(network, config)
     caveats = (_HIDDEN_DATA.format(hidden),) if hidden else ()
     if dataset.split != "uniform":
         return dataset.split, caveats

@@ -17,6 +17,7 @@ from reed_jax.bounds.tight import tight_bound
 from reed_jax.bounds.transductive import check_delta
 from reed_jax.data.negatives import with_fair_held_out
 from reed_jax.errors import DivergedError, InputError
+from reed_jax.evaluation.assumptions import outside_data
 from reed_jax.evaluation.measured_bound import fair_errors, measured_bound
 from reed_jax.models.leaves import Weights
 from reed_jax.models.losses import margin_errors
@@ -121,6 +122,8 @@ def measure(
     if not all(np.isfinite(x).all() for x in jax.tree.leaves(model.weights)):
         raise DivergedError("Some weights are not finite, so no bound holds. Train again.")
     result = {**_errors(model, dataset), "parameters": model.network.architecture.num_parameters}
+    if model.config.own_methods:
+        result["reads_outside_data"] = outside_data(model.network, model.config) is not None
     if model.config.on_query and dataset.unseen.size:
         fair = fair_errors(model, dataset, dataset.unseen)(model.weights.params)
         result |= {"fair_error": fair.error, "fair_floor": fair.floor}

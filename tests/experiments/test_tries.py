@@ -8,6 +8,8 @@ from scipy import stats
 
 import reed_jax
 from experiments import sweep
+from reed_jax import extend
+from reed_jax.graphs import OWN_AGGREGATORS
 from tests.experiments.sweeps import arguments, run
 
 UNIFORM = ("--split", "uniform", "--no-measured-bound")
@@ -34,6 +36,27 @@ def test_the_guarantee_is_the_hypergeometric_bound_at_the_runs_share(graph, tmp_
 @pytest.mark.parametrize("options", [("--split", "given"), (*UNIFORM, "--thresholds", "fitted")])
 def test_validation_triples_that_are_no_hold_out_set_give_no_guarantee(graph, tmp_path, options):
     assert "validation_unseen_bound" not in run(graph, tmp_path, *options)
+
+
+@pytest.mark.parametrize("holds_data", [True, False])
+def test_a_method_that_holds_data_gets_no_hold_out_bound(
+    graph, tmp_path, capsys, request, holds_data
+):
+    data = reed_jax.load_dataset(graph, split="uniform")
+    rates = 1.0 + np.bincount(data.valid.positives[:, 0], minlength=data.num_entities)
+
+    def leaky(graph, _):
+        return rates[graph.senders]
+
+    def plain(graph, _):
+        return np.ones(len(graph.senders))
+
+    name = f"holds-data-{holds_data}".lower()
+    extend.register_aggregator(name, weights=leaky if holds_data else plain)
+    request.addfinalizer(lambda: OWN_AGGREGATORS.pop(name))
+    table = run(graph, tmp_path, *UNIFORM, "--aggregator", name, "--layers", 1)
+    assert ("validation_unseen_bound" not in table) == holds_data
+    assert ("reads its own arrays" in " ".join(capsys.readouterr().out.split())) == holds_data
 
 
 def test_a_damaged_count_of_tries_is_refused_and_kept(graph, tmp_path, capsys):
