@@ -52,3 +52,19 @@ def float64():
 
     with in_float64():
         yield
+
+
+@pytest.fixture
+def own_registries():
+    """Forgets a method that the test registers as "mine"."""
+    from reed_jax import graphs
+    from reed_jax.models import methods
+    from reed_jax.options import config
+
+    lists = (config.AGGREGATORS, config.DECODER_NAMES)
+    before = [list(names) for names in lists]
+    yield
+    for names, old in zip(lists, before, strict=True):
+        names[:] = old
+    graphs.OWN_AGGREGATORS.pop("mine", None)
+    methods.DECODERS.pop("mine", None)

@@ -5,22 +5,11 @@ import numpy as np
 import pytest
 
 import reed_jax
-from reed_jax import Config, extend, graphs
+from reed_jax import Config, extend
 from reed_jax.bounds import checking
-from reed_jax.models import methods
-from reed_jax.options import config
 from tests import small
 
-
-@pytest.fixture(autouse=True)
-def own_registries():
-    lists = (config.AGGREGATORS, config.DECODER_NAMES)
-    before = [list(names) for names in lists]
-    yield
-    for names, old in zip(lists, before, strict=True):
-        names[:] = old
-    graphs.OWN_AGGREGATORS.pop("mine", None)
-    methods.DECODERS.pop("mine", None)
+pytestmark = pytest.mark.usefixtures("own_registries")
 
 
 class Understated(extend.Family):

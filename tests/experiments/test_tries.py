@@ -9,7 +9,6 @@ from scipy import stats
 import reed_jax
 from experiments import sweep
 from reed_jax import extend
-from reed_jax.graphs import OWN_AGGREGATORS
 from tests.experiments.sweeps import arguments, run
 
 UNIFORM = ("--split", "uniform", "--no-measured-bound")
@@ -38,10 +37,9 @@ def test_validation_triples_that_are_no_hold_out_set_give_no_guarantee(graph, tm
     assert "validation_unseen_bound" not in run(graph, tmp_path, *options)
 
 
+@pytest.mark.usefixtures("own_registries")
 @pytest.mark.parametrize("holds_data", [True, False])
-def test_a_method_that_holds_data_gets_no_hold_out_bound(
-    graph, tmp_path, capsys, request, holds_data
-):
+def test_a_method_that_holds_data_gets_no_hold_out_bound(graph, tmp_path, capsys, holds_data):
     data = reed_jax.load_dataset(graph, split="uniform")
     rates = 1.0 + np.bincount(data.valid.positives[:, 0], minlength=data.num_entities)
 
@@ -51,10 +49,8 @@ def test_a_method_that_holds_data_gets_no_hold_out_bound(
     def plain(graph, _):
         return np.ones(len(graph.senders))
 
-    name = f"holds-data-{holds_data}".lower()
-    extend.register_aggregator(name, weights=leaky if holds_data else plain)
-    request.addfinalizer(lambda: OWN_AGGREGATORS.pop(name))
-    table = run(graph, tmp_path, *UNIFORM, "--aggregator", name, "--layers", 1)
+    extend.register_aggregator("mine", weights=leaky if holds_data else plain)
+    table = run(graph, tmp_path, *UNIFORM, "--aggregator", "mine", "--layers", 1)
     assert ("validation_unseen_bound" not in table) == holds_data
     assert ("reads its own arrays" in " ".join(capsys.readouterr().out.split())) == holds_data
 
